@@ -1,0 +1,90 @@
+"""Every way in which the project compiles itself. An entry here is all that a new build needs."""
+
+def _compiler(program, package, env = {}, linkopts = [], libs = []):
+    return struct(program = program, package = package, env = env, linkopts = linkopts, libs = libs)
+
+# Bazel links C++ with the C driver.
+_CXX_RUNTIME = ["-Wl,--push-state,--as-needed", "-lstdc++", "-lm", "-Wl,--pop-state"]
+
+# lld links the sanitizers' runtimes several times faster.
+_LLD = ["-fuse-ld=lld"]
+
+COMPILERS = {
+    "gcc": _compiler("gcc", "gcc", libs = _CXX_RUNTIME),
+    "clang": _compiler("clang", "clang", linkopts = _LLD, libs = _CXX_RUNTIME),
+    "afl": _compiler("afl-clang-fast", "afl++", {"AFL_QUIET": "1"}, _LLD, _CXX_RUNTIME),
+}
+
+def _build(compiler, variant = "release", flags = [], copts = [], linkopts = [], launcher = []):
+    """Describes one build.
+
+    Args:
+      compiler: a key of COMPILERS.
+      variant: a key of VARIANTS in ci/variant/variants.bzl.
+      flags: for both compiling and linking.
+      copts: for compiling; they follow -O2 -g.
+      linkopts: for linking.
+      launcher: the command that this build's tests run under.
+    """
+    return struct(
+        compiler = compiler,
+        variant = variant,
+        copts = flags + copts,
+        linkopts = flags + linkopts,
+        launcher = launcher,
+    )
+
+# The vptr and function checks need a runtime that only the C++ driver links.
+_ASAN_UBSAN = [
+    "-fsanitize=address,undefined",
+    "-fno-sanitize=vptr,function",
+    "-fno-sanitize-recover=all",
+]
+_SANITIZED = ["-O1", "-fno-omit-frame-pointer"]
+_FUZZED = _SANITIZED + ["-DMCXT_PATH_PROBES"]
+
+_MEMCHECK = [
+    "valgrind",
+    "--quiet",
+    "--error-exitcode=99",
+    "--leak-check=full",
+    "--show-leak-kinds=definite,indirect,possible",
+    "--errors-for-leak-kinds=definite,indirect,possible",
+]
+
+def _libfuzzer(variant):
+    return _build(
+        "clang",
+        variant,
+        flags = _ASAN_UBSAN,
+        copts = _FUZZED + ["-fsanitize=fuzzer-no-link"],
+        linkopts = ["-fsanitize=fuzzer"],
+    )
+
+def _afl(variant):
+    return _build(
+        "afl",
+        variant,
+        flags = _ASAN_UBSAN,
+        copts = _FUZZED,
+        linkopts = ["/usr/lib/afl/libAFLDriver.a"],
+    )
+
+BUILDS = {
+    "release": _build("gcc"),
+    "clang": _build("clang"),
+    "checking": _build("gcc", "checking"),
+    "valgrind": _build("gcc", "valgrind", copts = ["-O1"], launcher = _MEMCHECK),
+    "asan": _build("clang", "asan", _ASAN_UBSAN, _SANITIZED),
+    "gcc_asan": _build("gcc", "asan", ["-fsanitize=address"], _SANITIZED),
+    "msan": _build("clang", "msan", ["-fsanitize=memory"], _SANITIZED),
+    "tsan": _build("clang", "release", ["-fsanitize=thread"], _SANITIZED),
+    "release_asan": _build("clang", "release", _ASAN_UBSAN, _SANITIZED),
+    "libfuzzer": _libfuzzer("release"),
+    "libfuzzer_checking": _libfuzzer("checking"),
+    "afl": _afl("release"),
+    "afl_checking": _afl("checking"),
+}
+
+# What a unit test runs in unless it says otherwise.
+UNIT_BUILDS = ["release", "clang", "checking", "valgrind", "asan", "gcc_asan", "msan", "release_asan"]
