@@ -1,0 +1,112 @@
+/*
+ * The tree of contexts. One thread at a time may use a tree.
+ *
+ * An operation that would delete the current context, or disturb one whose callback is running, is
+ * an error, raised before anything is freed.
+ */
+#ifndef MCXT_API_CONTEXT_H
+#define MCXT_API_CONTEXT_H
+
+#include "create.h"
+#include "fast_path.h"
+
+/** The exported twins of TopMemoryContext, CurrentMemoryContext and MemoryContextSwitchTo. */
+MCXT_API MemoryContext mcxt_GetTopMemoryContext(void);
+MCXT_API MemoryContext mcxt_GetCurrentMemoryContext(void);
+MCXT_API MemoryContext mcxt_MemoryContextSwitchTo(MemoryContext context);
+
+/* Private: the address of the current context, once there is one. */
+MCXT_INLINE MemoryContext *mcxt_current_slot(void) {
+    if (MCXT_UNLIKELY(mcxt_current_context == NULL))
+        (void)mcxt_GetCurrentMemoryContext();
+    return &mcxt_current_context;
+}
+
+/** The root of this thread's contexts. It is made on first use, and deleted at the thread's exit. */
+#define TopMemoryContext (mcxt_GetTopMemoryContext())
+
+/** The context in which this thread's palloc allocates; at first, TopMemoryContext. */
+#define CurrentMemoryContext (*mcxt_current_slot())
+
+/** Makes a context current, and returns the one that was. */
+MCXT_INLINE MemoryContext MemoryContextSwitchTo(MemoryContext context) {
+#if defined(MCXT_NO_INLINE) || defined(MEMORY_CONTEXT_CHECKING)
+    return mcxt_MemoryContextSwitchTo(context);
+#else
+    MemoryContext old = CurrentMemoryContext;
+    mcxt_current_context = context;
+    return old;
+#endif
+}
+
+/* Private: the body of MCXT_SCOPED_SWITCH. */
+MCXT_INLINE void mcxt_switch_back(const MemoryContext *old) { mcxt_current_context = *old; }
+#define MCXT_JOIN(a, b) a##b
+#define MCXT_SCOPE_NAME(number) MCXT_JOIN(mcxt_scope_, number)
+
+/** Makes a context current until the enclosing block is left, by any means but a longjmp. */
+#define MCXT_SCOPED_SWITCH(context)                                                                \
+    const MemoryContext MCXT_SCOPE_NAME(__COUNTER__)                                               \
+        __attribute__((cleanup(mcxt_switch_back), unused)) = MemoryContextSwitchTo(context)
+
+/** Deletes the context's children, runs its callbacks, and frees all its chunks. */
+MCXT_API void MemoryContextReset(MemoryContext context);
+
+/** Runs the context's callbacks and frees all its chunks. Its children stay as they are. */
+MCXT_API void MemoryContextResetOnly(MemoryContext context);
+
+/** Does MemoryContextResetOnly to every descendant, children before their parent. */
+MCXT_API void MemoryContextResetChildren(MemoryContext context);
+
+/** Deletes the context and all its descendants, children before their parent. */
+MCXT_API void MemoryContextDelete(MemoryContext context);
+
+/** Deletes all the context's descendants. */
+MCXT_API void MemoryContextDeleteChildren(MemoryContext context);
+
+/**
+ * Moves a context, with its descendants, under a new parent, or detaches it if that is NULL. A
+ * cycle is an error; so is a move that would break a limit above the new place.
+ */
+MCXT_API void MemoryContextSetParent(MemoryContext context, MemoryContext parent);
+
+/** The context's parent, or NULL. */
+MCXT_API MemoryContext MemoryContextGetParent(MemoryContext context);
+
+/** The name that the context was created with. */
+MCXT_API const char *MemoryContextGetName(MemoryContext context);
+
+/** The context's kind. */
+MCXT_API MemoryContextKind MemoryContextGetKind(MemoryContext context);
+
+/**
+ * Labels the context in statistics; NULL removes the label. The text is not copied. It may lie in
+ * the context itself, in which case a reset removes it.
+ */
+MCXT_API void MemoryContextSetIdentifier(MemoryContext context, const char *identifier);
+
+/** The context's label, or NULL. */
+MCXT_API const char *MemoryContextGetIdentifier(MemoryContext context);
+
+/** A function to run before a context's chunks are freed. */
+typedef void (*MemoryContextCallbackFunction)(void *arg);
+
+/** A callback's record. You fill in func and arg and keep it alive, often in the context itself. */
+typedef struct MemoryContextCallback {
+    MemoryContextCallbackFunction func;
+    void *arg;
+    struct MemoryContextCallback *next;
+} MemoryContextCallback;
+
+/**
+ * Runs the callback once, at the context's next reset or delete: children first, newest first. If
+ * it raises an error, that operation stops there, and every remaining context is still valid.
+ */
+MCXT_API void MemoryContextRegisterResetCallback(MemoryContext context,
+                                                 MemoryContextCallback *callback);
+
+/** Cancels a callback. One that is not registered is ignored. */
+MCXT_API void MemoryContextUnregisterResetCallback(MemoryContext context,
+                                                   MemoryContextCallback *callback);
+
+#endif

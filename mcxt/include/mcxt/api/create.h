@@ -1,0 +1,117 @@
+/*
+ * Creating contexts, and where their blocks come from.
+ *
+ * A parent may be NULL, which starts a detached tree. A name is not copied: it must outlive the
+ * context. Block sizes run from 1 KB to 1 GB, and those above 8 MB are served as 8 MB.
+ */
+#ifndef MCXT_API_CREATE_H
+#define MCXT_API_CREATE_H
+
+#include "types.h"
+
+/** The min, init and max sizes for a context that may hold much. */
+#define ALLOCSET_DEFAULT_MINSIZE 0
+#define ALLOCSET_DEFAULT_INITSIZE ((size_t)8 * 1024)
+#define ALLOCSET_DEFAULT_MAXSIZE ((size_t)8 * 1024 * 1024)
+#define ALLOCSET_DEFAULT_SIZES                                                                     \
+    ALLOCSET_DEFAULT_MINSIZE, ALLOCSET_DEFAULT_INITSIZE, ALLOCSET_DEFAULT_MAXSIZE
+
+/** The sizes for a context that holds little. */
+#define ALLOCSET_SMALL_MINSIZE 0
+#define ALLOCSET_SMALL_INITSIZE ((size_t)1024)
+#define ALLOCSET_SMALL_MAXSIZE ((size_t)8 * 1024)
+#define ALLOCSET_SMALL_SIZES ALLOCSET_SMALL_MINSIZE, ALLOCSET_SMALL_INITSIZE, ALLOCSET_SMALL_MAXSIZE
+
+/** The sizes for a context that starts small and may grow large. */
+#define ALLOCSET_START_SMALL_SIZES                                                                 \
+    ALLOCSET_SMALL_MINSIZE, ALLOCSET_SMALL_INITSIZE, ALLOCSET_DEFAULT_MAXSIZE
+
+/** Block sizes for a Slab. */
+#define SLAB_DEFAULT_BLOCK_SIZE ((size_t)8 * 1024)
+#define SLAB_LARGE_BLOCK_SIZE ((size_t)8 * 1024 * 1024)
+
+/**
+ * Creates a general-purpose context. Its first block, which survives resets, has min_context_size
+ * bytes, or init_block_size if that is 0. Later blocks double from init_block_size to
+ * max_block_size.
+ */
+MCXT_API MemoryContext AllocSetContextCreate(MemoryContext parent, const char *name,
+                                             size_t min_context_size, size_t init_block_size,
+                                             size_t max_block_size);
+
+/** Creates a context for chunks that are freed in about the order of their allocation. */
+MCXT_API MemoryContext GenerationContextCreate(MemoryContext parent, const char *name,
+                                               size_t min_context_size, size_t init_block_size,
+                                               size_t max_block_size);
+
+/** Creates a context whose chunks have no header, and are freed only by a reset. */
+MCXT_API MemoryContext BumpContextCreate(MemoryContext parent, const char *name,
+                                         size_t min_context_size, size_t init_block_size,
+                                         size_t max_block_size);
+
+/** Creates a context for chunks of exactly one size. */
+MCXT_API MemoryContext SlabContextCreate(MemoryContext parent, const char *name, size_t block_size,
+                                         size_t chunk_size);
+
+/** The kinds of context. */
+typedef enum MemoryContextKind {
+    MCXT_KIND_ALLOCSET,
+    MCXT_KIND_GENERATION,
+    MCXT_KIND_SLAB,
+    MCXT_KIND_BUMP
+} MemoryContextKind;
+
+/** Your own supply of blocks. Its functions must return: they may not raise an error or jump. */
+typedef struct MemoryBlockSource {
+    /** Returns size bytes aligned to 16, or NULL. */
+    void *(*allocate)(void *arg, size_t size);
+    /** Takes back a block, with the size that it was last given. */
+    void (*free)(void *arg, void *block, size_t size);
+    /** May be NULL. Resizes a block as realloc does, or returns NULL and leaves it intact. */
+    void *(*resize)(void *arg, void *block, size_t old_size, size_t size);
+    /** Passed to each function. */
+    void *arg;
+} MemoryBlockSource;
+
+/** Everything that can be chosen about a new context. A field left zero takes its default. */
+typedef struct MemoryContextOptions {
+    /** An AllocSet by default. */
+    MemoryContextKind kind;
+    /** As for AllocSetContextCreate; ALLOCSET_DEFAULT_SIZES by default. */
+    size_t min_context_size;
+    /** For a Slab, the size of every block. */
+    size_t init_block_size;
+    size_t max_block_size;
+    /** For a Slab only, which needs it. */
+    size_t chunk_size;
+    /** Where this context and its future children get blocks; the parent's source by default. */
+    const MemoryBlockSource *source;
+    /** In place of a source: memory that they use until the last of them is deleted. */
+    void *buffer;
+    size_t buffer_size;
+} MemoryContextOptions;
+
+/** Creates a context of any kind. The options, which may be NULL, and their source are copied. */
+MCXT_API MemoryContext MemoryContextCreateExtended(MemoryContext parent, const char *name,
+                                                   const MemoryContextOptions *options);
+
+/** As MemoryContextCreateExtended, but returns NULL on failure; mcxt_error_message says why. */
+MCXT_API MemoryContext MemoryContextTryCreate(MemoryContext parent, const char *name,
+                                              const MemoryContextOptions *options);
+
+/** Makes this thread's top context now, if it has none. Otherwise first use makes it. */
+MCXT_API void MemoryContextInit(void);
+
+/**
+ * Makes this thread's top context with options, such as a buffer. Returns false, with the reason in
+ * mcxt_error_message, on failure or if the thread already has one.
+ */
+MCXT_API bool MemoryContextInitExtended(const MemoryContextOptions *options);
+
+/** Bounds this thread's cache of blocks from malloc, 16 MB at first. Returns the old bound. */
+MCXT_API size_t MemoryContextSetCacheLimit(size_t bytes);
+
+/** Gives this thread's cached blocks back to malloc. Returns their size. */
+MCXT_API size_t MemoryContextTrimCache(void);
+
+#endif

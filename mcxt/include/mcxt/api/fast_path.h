@@ -1,0 +1,157 @@
+/*
+ * Private: the part of the allocator that is compiled into its callers.
+ *
+ * Each function here returns NULL when it can't serve a request, and the caller then asks the
+ * library. The library picks a path for a context by opening or closing the size ranges below; the
+ * debug variants close them all, so code compiled from this header works with every variant.
+ */
+#ifndef MCXT_API_FAST_PATH_H
+#define MCXT_API_FAST_PATH_H
+
+#include <string.h>
+
+#include "types.h"
+
+/* glibc's default model costs a call in a shared library. musl can't dlopen this model. */
+#ifdef __GLIBC__
+#define MCXT_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#else
+#define MCXT_THREAD_LOCAL __thread
+#endif
+
+/** This thread's current context. NULL stands for its top context, which may not exist yet. */
+MCXT_API MCXT_THREAD_LOCAL MemoryContext mcxt_current_context;
+
+/* Headers and links share memory with whatever the program last kept there. */
+typedef uint64_t mcxt_word __attribute__((may_alias));
+
+#define MCXT_HEADER_SIZE ((size_t)8)
+#define MCXT_HEADER_FREE (UINT64_C(1) << 26)
+#define MCXT_HEADER_VALUE_SHIFT 58
+#define MCXT_CLASS_COUNT 41
+#define MCXT_INLINE_CLASS_LIMIT 1024
+#define MCXT_ROUND8(size) (((size) + 7) & ~(size_t)7)
+
+/** The start of every context. */
+typedef struct mcxt_fast_state {
+    char *cursor;        /* the uncarved part of the current block */
+    char *end;
+    uint64_t stamp;      /* what the headers of this block's chunks have in common */
+    size_t class_from;   /* sizes from here ... */
+    size_t class_count;  /* ... and this many of them get a size class and a header */
+    size_t bump_limit;   /* plain requests up to this size are carved bare */
+    size_t nofree_limit; /* so are nofree requests up to this one */
+    char *freelists[MCXT_CLASS_COUNT];
+} mcxt_fast_state;
+
+/* Classes step by 8 bytes up to 128, then four to each doubling. The tables count in words. */
+#define MCXT_CLASS_OF_WORDS(n)                                                                     \
+    ((n) <= 16 ? (n) : (n) <= 32 ? ((n) + 51) / 4 : (n) <= 64 ? ((n) + 135) / 8 : ((n) + 335) / 16)
+#define MCXT_STEP_OF_WORDS(n) ((n) <= 16 ? 1 : (n) <= 32 ? 4 : (n) <= 64 ? 8 : 16)
+#define MCXT_STRIDE_OF_WORDS(n) (((((n) - 1) | (MCXT_STEP_OF_WORDS(n) - 1)) + 2) * 8)
+#define MCXT_TABLE4(f, n) f(n), f((n) + 1), f((n) + 2), f((n) + 3)
+#define MCXT_TABLE16(f, n)                                                                         \
+    MCXT_TABLE4(f, n), MCXT_TABLE4(f, (n) + 4), MCXT_TABLE4(f, (n) + 8), MCXT_TABLE4(f, (n) + 12)
+#define MCXT_TABLE64(f, n)                                                                         \
+    MCXT_TABLE16(f, n), MCXT_TABLE16(f, (n) + 16), MCXT_TABLE16(f, (n) + 32),                      \
+        MCXT_TABLE16(f, (n) + 48)
+
+/** The class, and the stride with its header, of 1 to 1,024 bytes, at index (size - 1) / 8. */
+static const struct {
+    uint16_t size_class[MCXT_INLINE_CLASS_LIMIT / 8];
+    uint16_t stride[MCXT_INLINE_CLASS_LIMIT / 8];
+} mcxt_class_table __attribute__((unused)) = {
+    {MCXT_TABLE64(MCXT_CLASS_OF_WORDS, 1), MCXT_TABLE64(MCXT_CLASS_OF_WORDS, 65)},
+    {MCXT_TABLE64(MCXT_STRIDE_OF_WORDS, 1), MCXT_TABLE64(MCXT_STRIDE_OF_WORDS, 65)}};
+
+/*
+ * A freelist link is multiplied and keyed on its own address, so that a write to any of its bytes
+ * decodes to bits that no chunk's address has. AArch64 may keep a tag in the top byte.
+ */
+#define MCXT_LINK_DECODER UINT64_C(0x9e3779b97f4a7c15)
+#ifdef __aarch64__
+#define MCXT_LINK_CHECK UINT64_C(0x00ff000000000007)
+#else
+#define MCXT_LINK_CHECK UINT64_C(0xffff000000000007)
+#endif
+
+MCXT_INLINE uint64_t mcxt_link_decode(const char *chunk, uint64_t link) {
+    return (link ^ (uintptr_t)chunk) * MCXT_LINK_DECODER;
+}
+
+/* Lets the compiler drop the caller's test for NULL on the paths that succeed. */
+MCXT_INLINE void *mcxt_not_null(void *chunk) {
+    if (chunk == NULL)
+        __builtin_unreachable();
+    return chunk;
+}
+
+/** Carves a chunk with no header. The size is at least 1 and far from overflow. */
+MCXT_INLINE void *mcxt_fast_carve(mcxt_fast_state *state, size_t size) {
+    char *chunk = state->cursor;
+    uintptr_t next = (uintptr_t)chunk + MCXT_ROUND8(size);
+    if (MCXT_UNLIKELY(next > (uintptr_t)state->end))
+        return NULL;
+    state->cursor = chunk + MCXT_ROUND8(size);
+    return mcxt_not_null(chunk);
+}
+
+/** Takes a chunk from its class's freelist, or else carves one. */
+MCXT_INLINE void *mcxt_fast_classed(mcxt_fast_state *state, size_t size) {
+    size_t index = (size - 1) / 8;
+    size_t size_class = mcxt_class_table.size_class[index];
+    char *chunk = state->freelists[size_class];
+    if (MCXT_LIKELY(chunk == NULL)) {
+        char *header = state->cursor;
+        size_t stride = mcxt_class_table.stride[index];
+        if (MCXT_UNLIKELY((uintptr_t)header + stride > (uintptr_t)state->end))
+            return NULL;
+        state->cursor = header + stride;
+        *(mcxt_word *)(void *)header =
+            state->stamp + (uintptr_t)header + ((uint64_t)size_class << MCXT_HEADER_VALUE_SHIFT);
+        return mcxt_not_null(header + MCXT_HEADER_SIZE);
+    }
+    {
+        mcxt_word *words = (mcxt_word *)(void *)chunk;
+        uint64_t next = mcxt_link_decode(chunk, words[0]);
+        if (MCXT_UNLIKELY(next & MCXT_LINK_CHECK))
+            return NULL;
+        state->freelists[size_class] = (char *)(uintptr_t)next;
+        words[-1] -= MCXT_HEADER_FREE;
+        return chunk;
+    }
+}
+
+/** The whole fast path of an allocation. */
+MCXT_INLINE void *mcxt_fast_alloc(MemoryContext context, size_t size, int flags) {
+    mcxt_fast_state *state = (mcxt_fast_state *)(void *)context;
+    void *chunk = NULL;
+    if (MCXT_UNLIKELY(state == NULL || (unsigned)flags >= 2 * MCXT_ALLOC_NOFREE))
+        return NULL;
+    /* A constant size that is out of range compiles to the call alone. */
+    if (__builtin_constant_p(size) && size - 1 >= MCXT_BUFFER_SIZE)
+        return NULL;
+    if (flags & MCXT_ALLOC_NOFREE) {
+        if (MCXT_LIKELY(size - 1 < state->nofree_limit))
+            chunk = mcxt_fast_carve(state, size);
+    } else if (!(__builtin_constant_p(size) && size > MCXT_INLINE_CLASS_LIMIT) &&
+               size - state->class_from < state->class_count) {
+        chunk = mcxt_fast_classed(state, size);
+    } else if (MCXT_LIKELY(size - 1 < state->bump_limit)) {
+        chunk = mcxt_fast_carve(state, size);
+    }
+    if ((flags & MCXT_ALLOC_ZERO) && MCXT_LIKELY(chunk != NULL))
+        return mcxt_not_null(memset(chunk, 0, size));
+    return chunk;
+}
+
+/* The body of an inline allocation function: the fast path, or else its exported twin. */
+#if defined(MCXT_NO_INLINE) || defined(MEMORY_CONTEXT_CHECKING)
+#define MCXT_FAST_OR(context, size, flags, twin_call) return twin_call
+#else
+#define MCXT_FAST_OR(context, size, flags, twin_call)                                              \
+    void *mcxt_chunk = mcxt_fast_alloc(context, size, flags);                                      \
+    return MCXT_LIKELY(mcxt_chunk != NULL) ? mcxt_chunk : twin_call
+#endif
+
+#endif

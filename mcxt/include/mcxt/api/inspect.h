@@ -1,0 +1,36 @@
+/* Asking about chunks and contexts. */
+#ifndef MCXT_API_INSPECT_H
+#define MCXT_API_INSPECT_H
+
+#include "types.h"
+
+/** The context that owns a chunk. Any pointer that pfree would refuse is an error, as is NULL. */
+MCXT_API MemoryContext GetMemoryChunkContext(void *pointer);
+
+/** The bytes that a chunk takes up, with its header and rounding. */
+MCXT_API size_t GetMemoryChunkSpace(void *pointer);
+
+/** The bytes of a chunk that may be used, at least its requested size; 0 for NULL. */
+MCXT_API size_t GetMemoryChunkUsableSize(void *pointer);
+
+/**
+ * Whether the context has no child and holds no chunk. An AllocSet that has served a small chunk is
+ * not empty until it is reset.
+ */
+MCXT_API bool MemoryContextIsEmpty(MemoryContext context);
+
+/** The bytes in the context's blocks, and if recurse is set, in its descendants' too. */
+MCXT_API size_t MemoryContextMemAllocated(MemoryContext context, bool recurse);
+
+/** A summary of memory use. */
+typedef struct MemoryContextCounters {
+    size_t nblocks;    /**< blocks held */
+    size_t freechunks; /**< chunks that were freed and not yet reused or given back */
+    size_t totalspace; /**< bytes in those blocks */
+    size_t freespace;  /**< the part of them that is in no live chunk or header */
+} MemoryContextCounters;
+
+/** Sets consumed to the sum over the context and its descendants. */
+MCXT_API void MemoryContextMemConsumed(MemoryContext context, MemoryContextCounters *consumed);
+
+#endif

@@ -1,0 +1,68 @@
+/*
+ * Maps each source name to its linker symbol. The prefix lets mcxt link beside libraries that hold
+ * PostgreSQL's own allocator. Inline functions are not listed: each calls its prefixed twin.
+ */
+#ifndef MCXT_API_SYMBOLS_H
+#define MCXT_API_SYMBOLS_H
+
+#define AllocSetContextCreate mcxt_AllocSetContextCreate
+#define BumpContextCreate mcxt_BumpContextCreate
+#define FlushErrorState mcxt_FlushErrorState
+#define GenerationContextCreate mcxt_GenerationContextCreate
+#define GetMemoryChunkContext mcxt_GetMemoryChunkContext
+#define GetMemoryChunkSpace mcxt_GetMemoryChunkSpace
+#define GetMemoryChunkUsableSize mcxt_GetMemoryChunkUsableSize
+#define MemoryContextAllocAligned mcxt_MemoryContextAllocAligned
+#define MemoryContextAllocHuge mcxt_MemoryContextAllocHuge
+#define MemoryContextCalloc mcxt_MemoryContextCalloc
+#define MemoryContextCheck mcxt_MemoryContextCheck
+#define MemoryContextCreateExtended mcxt_MemoryContextCreateExtended
+#define MemoryContextDelete mcxt_MemoryContextDelete
+#define MemoryContextDeleteChildren mcxt_MemoryContextDeleteChildren
+#define MemoryContextFailAllocation mcxt_MemoryContextFailAllocation
+#define MemoryContextGetIdentifier mcxt_MemoryContextGetIdentifier
+#define MemoryContextGetKind mcxt_MemoryContextGetKind
+#define MemoryContextGetLimit mcxt_MemoryContextGetLimit
+#define MemoryContextGetName mcxt_MemoryContextGetName
+#define MemoryContextGetParent mcxt_MemoryContextGetParent
+#define MemoryContextInit mcxt_MemoryContextInit
+#define MemoryContextInitExtended mcxt_MemoryContextInitExtended
+#define MemoryContextIsEmpty mcxt_MemoryContextIsEmpty
+#define MemoryContextMalloc mcxt_MemoryContextMalloc
+#define MemoryContextMemAllocated mcxt_MemoryContextMemAllocated
+#define MemoryContextMemConsumed mcxt_MemoryContextMemConsumed
+#define MemoryContextMemPeak mcxt_MemoryContextMemPeak
+#define MemoryContextRealloc mcxt_MemoryContextRealloc
+#define MemoryContextRegisterResetCallback mcxt_MemoryContextRegisterResetCallback
+#define MemoryContextReset mcxt_MemoryContextReset
+#define MemoryContextResetChildren mcxt_MemoryContextResetChildren
+#define MemoryContextResetOnly mcxt_MemoryContextResetOnly
+#define MemoryContextSetCacheLimit mcxt_MemoryContextSetCacheLimit
+#define MemoryContextSetIdentifier mcxt_MemoryContextSetIdentifier
+#define MemoryContextSetLimit mcxt_MemoryContextSetLimit
+#define MemoryContextSetNoFree mcxt_MemoryContextSetNoFree
+#define MemoryContextSetParent mcxt_MemoryContextSetParent
+#define MemoryContextSetQuarantine mcxt_MemoryContextSetQuarantine
+#define MemoryContextSetRandomize mcxt_MemoryContextSetRandomize
+#define MemoryContextStats mcxt_MemoryContextStats
+#define MemoryContextStatsDetail mcxt_MemoryContextStatsDetail
+#define MemoryContextStrdup mcxt_MemoryContextStrdup
+#define MemoryContextTrackPeak mcxt_MemoryContextTrackPeak
+#define MemoryContextTrimCache mcxt_MemoryContextTrimCache
+#define MemoryContextTryCreate mcxt_MemoryContextTryCreate
+#define MemoryContextUnregisterResetCallback mcxt_MemoryContextUnregisterResetCallback
+#define SlabContextCreate mcxt_SlabContextCreate
+#define palloc_aligned mcxt_palloc_aligned
+#define pchomp mcxt_pchomp
+#define pfree mcxt_pfree
+#define pnstrdup mcxt_pnstrdup
+#define psprintf mcxt_psprintf
+#define pstrdup mcxt_pstrdup
+#define pvsnprintf mcxt_pvsnprintf
+#define repalloc mcxt_repalloc
+#define repalloc0 mcxt_repalloc0
+#define repalloc_aligned mcxt_repalloc_aligned
+#define repalloc_extended mcxt_repalloc_extended
+#define repalloc_huge mcxt_repalloc_huge
+
+#endif

@@ -1,0 +1,66 @@
+/* The version, limits, flags and types that the rest of the API shares. */
+#ifndef MCXT_API_TYPES_H
+#define MCXT_API_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "symbols.h"
+
+/** The version of this header, in parts and as text. */
+#define MCXT_VERSION_MAJOR 0
+#define MCXT_VERSION_MINOR 1
+#define MCXT_VERSION_PATCH 0
+#define MCXT_VERSION "0.1.0"
+
+/* Private spellings of what differs between C and C++, and of compiler attributes. */
+#ifdef __cplusplus
+#define MCXT_API extern "C" __attribute__((visibility("default")))
+#define MCXT_ALIGNOF(type) alignof(type)
+#else
+#define MCXT_API extern __attribute__((visibility("default")))
+#define MCXT_ALIGNOF(type) _Alignof(type)
+#endif
+#define MCXT_INLINE static inline __attribute__((always_inline, unused))
+#define MCXT_NORETURN __attribute__((noreturn))
+#define MCXT_MUST_USE __attribute__((warn_unused_result))
+#define MCXT_PRINTF(format_at, arguments_at)                                                       \
+    __attribute__((__format__(__printf__, format_at, arguments_at)))
+#define MCXT_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define MCXT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/** A handle on a memory context. */
+typedef struct MemoryContextData *MemoryContext;
+
+/** Flag: allow up to MaxAllocHugeSize bytes. */
+#define MCXT_ALLOC_HUGE 0x01
+/** Flag: return NULL when memory is out. An invalid request is still an error. */
+#define MCXT_ALLOC_NO_OOM 0x02
+/** Flag: fill the chunk with zeros. */
+#define MCXT_ALLOC_ZERO 0x04
+/** Flag: the chunk is never freed or resized; it lives until its context is reset. */
+#define MCXT_ALLOC_NOFREE 0x08
+
+/** The largest request without MCXT_ALLOC_HUGE: 1 GB less a byte. */
+#define MaxAllocSize ((size_t)0x3fffffff)
+/** The largest request with MCXT_ALLOC_HUGE. */
+#define MaxAllocHugeSize (SIZE_MAX / 2)
+/** Whether palloc accepts this size. */
+#define AllocSizeIsValid(size) ((size_t)(size) <= MaxAllocSize)
+/** Whether MemoryContextAllocHuge accepts this size. */
+#define AllocHugeSizeIsValid(size) ((size_t)(size) <= MaxAllocHugeSize)
+
+/** Requests of this many bytes or more are buffers, and are aligned to ALIGNOF_BUFFER. */
+#define MCXT_BUFFER_SIZE 8192
+#ifndef BLCKSZ
+/** PostgreSQL's name for MCXT_BUFFER_SIZE. Defining it otherwise does not affect the library. */
+#define BLCKSZ MCXT_BUFFER_SIZE
+#endif
+/** The alignment of buffers: a cache line. */
+#define ALIGNOF_BUFFER 64
+/** Rounds a size or an address up to a multiple of ALIGNOF_BUFFER. */
+#define BUFFERALIGN(value)                                                                         \
+    (((uintptr_t)(value) + (ALIGNOF_BUFFER - 1)) & ~(uintptr_t)(ALIGNOF_BUFFER - 1))
+
+#endif
