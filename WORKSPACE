@@ -1,9 +1,15 @@
 workspace(name = "mcxt")
 
 load("//ci:stubs.bzl", "stub_repositories")
+load("//ci/cmocka:repository.bzl", "cmocka_source")
+load("//ci/package/test:repository.bzl", "host_bazel")
 load("//ci/toolchain:repository.bzl", "host_toolchains")
 
 stub_repositories()
+
+cmocka_source(name = "cmocka_source")
+
+host_bazel(name = "host_bazel")
 
 host_toolchains(name = "mcxt_toolchains")
 

@@ -13,6 +13,9 @@ COMPILERS = {
     "gcc": _compiler("gcc", "gcc", libs = _CXX_RUNTIME),
     "clang": _compiler("clang", "clang", linkopts = _LLD, libs = _CXX_RUNTIME),
     "afl": _compiler("afl-clang-fast", "afl++", {"AFL_QUIET": "1"}, _LLD, _CXX_RUNTIME),
+    "aarch64": _compiler("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu", linkopts = ["-static"]),
+    "i686": _compiler("i686-linux-gnu-gcc", "gcc-i686-linux-gnu", linkopts = ["-static"]),
+    "musl": _compiler("musl-gcc", "musl-tools", linkopts = ["-static"]),
 }
 
 def _build(compiler, variant = "release", flags = [], copts = [], linkopts = [], launcher = []):
@@ -84,7 +87,13 @@ BUILDS = {
     "libfuzzer_checking": _libfuzzer("checking"),
     "afl": _afl("release"),
     "afl_checking": _afl("checking"),
+    "aarch64": _build("aarch64", launcher = ["qemu-aarch64"]),
+    "i686": _build("i686"),
+    "musl": _build("musl"),
 }
 
 # What a unit test runs in unless it says otherwise.
 UNIT_BUILDS = ["release", "clang", "checking", "valgrind", "asan", "gcc_asan", "msan", "release_asan"]
+
+# Other platforms. They are C only, and have no library but libc and //ci/cmocka.
+CROSS_BUILDS = ["aarch64", "i686", "musl"]

@@ -2,8 +2,9 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load("//ci/toolchain:in_build.bzl", "in_build", "in_build_test")
-load(":builds.bzl", _UNIT_BUILDS = "UNIT_BUILDS")
+load(":builds.bzl", _CROSS_BUILDS = "CROSS_BUILDS", _UNIT_BUILDS = "UNIT_BUILDS")
 
+CROSS_BUILDS = _CROSS_BUILDS
 UNIT_BUILDS = _UNIT_BUILDS
 
 def mcxt_library(name, local_defines = [], **kwargs):

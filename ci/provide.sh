@@ -78,3 +78,33 @@ provide_conda() {
     echo "    rm -rf $prefix $prefix.partial && micromamba ${create[*]}" >&2
     return 1
 }
+
+# Prints a deb-src line for each archive of the distribution that apt uses.
+source_archives() {
+    # shellcheck disable=SC2016 # apt expands these.
+    apt-get indextargets --format 'deb-src [signed-by=KEYS] $(REPO_URI) $(RELEASE) main' \
+        'Identifier: Packages' 'Origin: Debian' |
+        sed 's|KEYS|/usr/share/keyrings/debian-archive-keyring.gpg|' | sort -u
+}
+
+# Unpacks a Debian source package in $MCXT_CACHE/NAME-source, unless that exists. It needs no root,
+# and leaves apt's settings and lists alone.
+provide_source() {
+    local target=$MCXT_CACHE/$1-source work status=0
+    [[ -d $target ]] && return
+    say "unpacking Debian's source package $1 in $target"
+    mkdir -p "$MCXT_CACHE"
+    work=$(mktemp -d "$target.XXXXXX")
+    mkdir -p "$work/lists/partial" "$work/cache" "$work/source"
+    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=-
+        -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/cache" -o APT::Sandbox::User=root)
+    if ! (cd "$work" && source_archives >sources.list && "${apt[@]}" update &&
+        "${apt[@]}" source --download-only "$1" &&
+        tar -xf "$1"_*.orig.tar.?z --strip-components=1 -C source && mv -T source "$target") >&2; then
+        say "could not fetch it. Enable deb-src for apt, then run:"
+        echo "    apt-get source $1 && mv $1-*/ $target" >&2
+        status=1
+    fi
+    rm -rf "$work"
+    return "$status"
+}

@@ -37,6 +37,8 @@ def _config_impl(ctx):
         _flags(_C + _CXX, ["-O0"], with_features = [with_feature_set(["dbg"])])
     )
     link_flags = _flags(_LINK, compiler.linkopts + build.linkopts + compiler.libs)
+
+    # buildifier: disable=native-cc-common
     return cc_common.create_cc_toolchain_config_info(
         ctx = ctx,
         toolchain_identifier = ctx.attr.build,
