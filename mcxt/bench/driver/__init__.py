@@ -1,0 +1,1 @@
+"""Builds the workers, interleaves their passes and reports the figures."""

@@ -1,0 +1,38 @@
+/* What mcxt and PostgreSQL share: the same calls, with the same block sizes. */
+
+typedef struct Region {
+    MemoryContext context;
+    MemoryContext previous;
+} Region;
+
+BENCH_INLINE void peer_setup(void) { MemoryContextInit(); }
+
+BENCH_INLINE MemoryContext create_context(Kind kind, size_t chunk_size) {
+    switch (kind) {
+    case KIND_GENERATION:
+        return GenerationContextCreate(TopMemoryContext, "bench", ALLOCSET_DEFAULT_SIZES);
+    case KIND_SLAB:
+        return SlabContextCreate(TopMemoryContext, "bench", SLAB_DEFAULT_BLOCK_SIZE, chunk_size);
+    case KIND_BUMP:
+        return BumpContextCreate(TopMemoryContext, "bench", ALLOCSET_DEFAULT_SIZES);
+    default:
+        return AllocSetContextCreate(TopMemoryContext, "bench", ALLOCSET_DEFAULT_SIZES);
+    }
+}
+
+BENCH_INLINE void region_open(Region *region, Kind kind, size_t chunk_size) {
+    region->context = create_context(kind == KIND_NOFREE ? KIND_FOR_NOFREE : kind, chunk_size);
+    region->previous = MemoryContextSwitchTo(region->context);
+}
+
+BENCH_INLINE void region_close(Region *region) {
+    MemoryContextSwitchTo(region->previous);
+    MemoryContextDelete(region->context);
+}
+
+#define region_alloc(region, size) ((void)(region), palloc(size))
+#define region_alloc_zero(region, size) ((void)(region), palloc0(size))
+#define region_alloc_from(region, size) MemoryContextAlloc((region)->context, size)
+#define region_resize(region, chunk, size) ((void)(region), repalloc(chunk, size))
+#define region_free(region, chunk) ((void)(region), pfree(chunk))
+#define region_reset(region) MemoryContextReset((region)->context)
