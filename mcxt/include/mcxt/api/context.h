@@ -22,7 +22,8 @@ MCXT_INLINE MemoryContext *mcxt_current_slot(void) {
     return &mcxt_current_context;
 }
 
-/** The root of this thread's contexts. It is made on first use, and deleted at the thread's exit. */
+/** The root of this thread's contexts. It is made on first use, and deleted at the thread's exit.
+ */
 #define TopMemoryContext (mcxt_GetTopMemoryContext())
 
 /** The context in which this thread's palloc allocates; at first, TopMemoryContext. */

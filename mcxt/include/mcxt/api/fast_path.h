@@ -34,7 +34,7 @@ typedef uint64_t mcxt_word __attribute__((may_alias));
 
 /** The start of every context. */
 typedef struct mcxt_fast_state {
-    char *cursor;        /* the uncarved part of the current block */
+    char *cursor; /* the uncarved part of the current block */
     char *end;
     uint64_t stamp;      /* what the headers of this block's chunks have in common */
     size_t class_from;   /* sizes from here ... */
@@ -48,7 +48,7 @@ typedef struct mcxt_fast_state {
 #define MCXT_CLASS_OF_WORDS(n)                                                                     \
     ((n) <= 16 ? (n) : (n) <= 32 ? ((n) + 51) / 4 : (n) <= 64 ? ((n) + 135) / 8 : ((n) + 335) / 16)
 #define MCXT_STEP_OF_WORDS(n) ((n) <= 16 ? 1 : (n) <= 32 ? 4 : (n) <= 64 ? 8 : 16)
-#define MCXT_STRIDE_OF_WORDS(n) (((((n) - 1) | (MCXT_STEP_OF_WORDS(n) - 1)) + 2) * 8)
+#define MCXT_STRIDE_OF_WORDS(n) (((((n)-1) | (MCXT_STEP_OF_WORDS(n) - 1)) + 2) * 8)
 #define MCXT_TABLE4(f, n) f(n), f((n) + 1), f((n) + 2), f((n) + 3)
 #define MCXT_TABLE16(f, n)                                                                         \
     MCXT_TABLE4(f, n), MCXT_TABLE4(f, (n) + 4), MCXT_TABLE4(f, (n) + 8), MCXT_TABLE4(f, (n) + 12)
@@ -79,6 +79,11 @@ MCXT_INLINE uint64_t mcxt_link_decode(const char *chunk, uint64_t link) {
     return (link ^ (uintptr_t)chunk) * MCXT_LINK_DECODER;
 }
 
+/* The value goes in twice, so that the check in the low bits covers the copy in the high bits. */
+MCXT_INLINE uint64_t mcxt_header_encode(const char *header, uint64_t stamp, uint64_t value) {
+    return stamp + ((uintptr_t)header + value * 8) + (value << MCXT_HEADER_VALUE_SHIFT);
+}
+
 /* Lets the compiler drop the caller's test for NULL on the paths that succeed. */
 MCXT_INLINE void *mcxt_not_null(void *chunk) {
     if (chunk == NULL)
@@ -107,8 +112,7 @@ MCXT_INLINE void *mcxt_fast_classed(mcxt_fast_state *state, size_t size) {
         if (MCXT_UNLIKELY((uintptr_t)header + stride > (uintptr_t)state->end))
             return NULL;
         state->cursor = header + stride;
-        *(mcxt_word *)(void *)header =
-            state->stamp + (uintptr_t)header + ((uint64_t)size_class << MCXT_HEADER_VALUE_SHIFT);
+        *(mcxt_word *)(void *)header = mcxt_header_encode(header, state->stamp, size_class);
         return mcxt_not_null(header + MCXT_HEADER_SIZE);
     }
     {

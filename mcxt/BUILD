@@ -1,0 +1,12 @@
+load("//ci:library.bzl", "mcxt_layer", "mcxt_variants")
+
+mcxt_layer(
+    name = "mcxt",
+    visibility = ["//visibility:public"],
+    deps = [
+        "//mcxt/entry",
+        "//mcxt/include",
+    ],
+)
+
+mcxt_variants(name = "mcxt")

@@ -1,0 +1,48 @@
+/* Arithmetic on sizes and addresses. Callers check a size against its limit before they round it.
+ */
+#ifndef MCXT_BASE_ARITHMETIC_H
+#define MCXT_BASE_ARITHMETIC_H
+
+#include "mcxt/base/compiler.h"
+
+#define MCXT_MAX_ALIGNMENT ((size_t)128 * 1024 * 1024)
+
+static inline size_t mcxt_min(size_t a, size_t b) { return a < b ? a : b; }
+
+static inline size_t mcxt_max(size_t a, size_t b) { return a > b ? a : b; }
+
+static inline bool mcxt_is_power_of_two(size_t value) {
+    return value != 0 && (value & (value - 1)) == 0;
+}
+
+static inline size_t mcxt_round_up(size_t size, size_t alignment) {
+    return (size + alignment - 1) & ~(alignment - 1);
+}
+
+static inline size_t mcxt_round_down(size_t size, size_t alignment) {
+    return size & ~(alignment - 1);
+}
+
+/** The bytes from an address to the next multiple of alignment. */
+static inline size_t mcxt_padding(uintptr_t address, size_t alignment) {
+    return (size_t)(0 - address) & (alignment - 1);
+}
+
+static inline char *mcxt_align_up(char *address, size_t alignment) {
+    return address + mcxt_padding((uintptr_t)address, alignment);
+}
+
+static inline bool mcxt_within(const void *address, const void *start, size_t size) {
+    return (uintptr_t)address - (uintptr_t)start < size;
+}
+
+static inline bool mcxt_size_is_valid(size_t size, int flags) {
+    return size <= ((flags & MCXT_ALLOC_HUGE) ? MaxAllocHugeSize : MaxAllocSize);
+}
+
+/** The alignment that a request gets: buffers get more than they ask for. */
+static inline size_t mcxt_effective_alignment(size_t size, size_t alignment) {
+    return size >= MCXT_BUFFER_SIZE ? mcxt_max(alignment, ALIGNOF_BUFFER) : alignment;
+}
+
+#endif

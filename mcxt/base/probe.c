@@ -1,0 +1,7 @@
+#include "mcxt/base/probe.h"
+
+#ifdef MCXT_PATH_PROBES
+MCXT_THREAD_LOCAL bool mcxt_probe_force_cold;
+MCXT_THREAD_LOCAL size_t mcxt_probe_hits[MCXT_PATH_COUNT];
+void (*mcxt_probe_on_fatal)(const char *report);
+#endif

@@ -1,0 +1,86 @@
+/*
+ * What the library tells a debugging tool. valgrind/ and sanitizers/ implement this; with no tool,
+ * it compiles to nothing.
+ *
+ * Everything in a block but live chunks and the block's own header is hidden from the program. The
+ * library reaches hidden words through mcxt_peek and mcxt_poke.
+ */
+#ifndef MCXT_BASE_TOOL_H
+#define MCXT_BASE_TOOL_H
+
+#include "mcxt/base/block.h"
+
+/** Prints what the library knows about an address in a block, after a tool's own report. */
+typedef void (*mcxt_describer)(const mcxt_block *block, const char *address);
+
+/* Each function is declared for the tools that implement it, and has a default for the others. */
+#define MCXT_TOOL_DEFAULT(declaration, ...)                                                        \
+    static inline declaration { __VA_ARGS__; }
+#if MCXT_HAS_TOOL
+#define MCXT_TOOL(declaration, ...) declaration;
+#else
+#define MCXT_TOOL MCXT_TOOL_DEFAULT
+#endif
+#if defined(MCXT_VALGRIND) || defined(MCXT_ASAN)
+#define MCXT_REPORTING_TOOL MCXT_TOOL
+#else
+#define MCXT_REPORTING_TOOL MCXT_TOOL_DEFAULT
+#endif
+#ifdef MCXT_VALGRIND
+#define MCXT_POOL_TOOL MCXT_TOOL
+#else
+#define MCXT_POOL_TOOL MCXT_TOOL_DEFAULT
+#endif
+
+/** Reads or writes 8 bytes, aligned or not, whatever the tool thinks of them. */
+MCXT_TOOL(uint64_t mcxt_peek(const void *address), uint64_t word;
+          memcpy(&word, address, sizeof word); return word)
+MCXT_TOOL(void mcxt_poke(void *address, uint64_t word), memcpy(address, &word, sizeof word))
+
+/** Makes any access to the range an error. */
+MCXT_TOOL(void mcxt_tool_hide(const void *start, size_t size), (void)start, (void)size)
+/** Makes the range accessible but uninitialised. */
+MCXT_TOOL(void mcxt_tool_reveal(const void *start, size_t size), (void)start, (void)size)
+/** Makes the range accessible and initialised, for the library to fill or scan. */
+MCXT_TOOL(void mcxt_tool_open(const void *start, size_t size), (void)start, (void)size)
+
+/** Brackets the life of a structure of the library's that lies among chunks, for leak searches. */
+MCXT_POOL_TOOL(void mcxt_tool_header_created(void *header, size_t size), (void)header, (void)size)
+MCXT_POOL_TOOL(void mcxt_tool_header_destroyed(void *header), (void)header)
+
+#if MCXT_CHECKING
+
+/** Runs once, before main. */
+MCXT_REPORTING_TOOL(void mcxt_tool_start(mcxt_describer describe), (void)describe)
+
+MCXT_POOL_TOOL(void mcxt_tool_context_created(MemoryContext context), (void)context)
+/** All the context's chunks are freed. Returns an event for mcxt_tool_explain. */
+MCXT_REPORTING_TOOL(uint64_t mcxt_tool_context_reset(MemoryContext context), (void)context;
+                    return 0)
+MCXT_POOL_TOOL(void mcxt_tool_context_deleted(MemoryContext context), (void)context)
+
+/** Brackets the time for which the library holds a block, quarantine included. */
+MCXT_REPORTING_TOOL(void mcxt_tool_block_acquired(mcxt_block *block, bool from_malloc), (void)block,
+                    (void)from_malloc)
+MCXT_REPORTING_TOOL(void mcxt_tool_block_returned(mcxt_block *block, bool from_malloc), (void)block,
+                    (void)from_malloc)
+
+/** Reveals a new chunk. Returns a note that is kept with it. */
+MCXT_TOOL(uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *chunk, size_t size,
+                                             const void *caller),
+          (void)context, (void)chunk, (void)size, (void)caller;
+          return 0)
+/** Returns the chunk's new note. The caller hides the chunk. */
+MCXT_REPORTING_TOOL(uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk,
+                                                   uint64_t note, const void *caller),
+                    (void)context, (void)chunk, (void)caller;
+                    return note)
+
+/** Prints where a chunk was allocated and freed. reset_event is 0 unless a reset freed it. */
+MCXT_REPORTING_TOOL(void mcxt_tool_explain(const void *address, uint64_t note,
+                                           uint64_t reset_event),
+                    (void)address, (void)note, (void)reset_event)
+
+#endif
+
+#endif

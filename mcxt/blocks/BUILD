@@ -1,0 +1,15 @@
+load("//ci:library.bzl", "mcxt_layer")
+
+mcxt_layer(
+    name = "blocks",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//mcxt/kinds:__pkg__",
+        "//mcxt/tree:__pkg__",
+    ],
+    deps = [
+        "//mcxt/debug",
+        "//mcxt/errors",
+    ],
+)

@@ -1,0 +1,16 @@
+load("//ci:library.bzl", "mcxt_layer")
+
+mcxt_layer(
+    name = "debug",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//mcxt/blocks:__pkg__",
+        "//mcxt/inspect:__pkg__",
+        "//mcxt/shmem:__pkg__",
+    ],
+    deps = [
+        "//mcxt/errors",
+        "//mcxt/source",
+    ],
+)

@@ -1,0 +1,70 @@
+/* The hooks for contexts and blocks. */
+#include "mcxt/debug/quarantine.h"
+#include "mcxt/debug/verify.h"
+
+#if MCXT_CHECKING
+
+static _Atomic uint64_t contexts_created;
+
+void mcxt_hook_context_created(MemoryContext context) {
+    context->debug.serial =
+        atomic_fetch_add_explicit(&contexts_created, 1, memory_order_relaxed) + 1;
+    context->debug.home = mcxt_home_block(context);
+    mcxt_tool_context_created(context);
+}
+
+void mcxt_hook_context_reset(MemoryContext context, bool deleting) {
+    mcxt_context_debug *debug = &context->debug;
+    debug->deleting = deleting;
+    mcxt_quarantine_recheck(context);
+    debug->reset_event = mcxt_tool_context_reset(context);
+    /* The quarantined slots go with their blocks, where their fill is verified. */
+    debug->oldest_freed = NULL;
+    debug->newest_freed = NULL;
+    debug->quarantined = (mcxt_freed){0};
+}
+
+void mcxt_hook_context_deleted(MemoryContext context) { mcxt_tool_context_deleted(context); }
+
+const char *mcxt_hook_path_of_deleted(MemoryContext context) {
+    const mcxt_block *home = mcxt_home_block(context);
+    bool still_ours = context->magic == ~MCXT_CONTEXT_LIVE && home->debug.holds_context;
+    return still_ours ? mcxt_path_text(&home->debug.path) : NULL;
+}
+
+void mcxt_hook_block_acquired(mcxt_source *source, mcxt_block *block, bool holds_context) {
+    memset(&block->debug, 0, offsetof(mcxt_block_debug, path));
+    block->debug.header_size = (size_t)(block->start - (char *)block);
+    block->debug.holds_context = holds_context;
+    mcxt_tool_block_acquired(block, source == &mcxt_malloc_source);
+    mcxt_tool_hide(block->start, mcxt_block_capacity(block));
+}
+
+void mcxt_hook_block_rewound(mcxt_block *block) {
+    mcxt_block_clobber(block);
+    block->debug.first_slot = NULL;
+    block->debug.last_slot = NULL;
+}
+
+void mcxt_hook_block_released(MemoryContext context, mcxt_block *block) {
+    mcxt_source *source = context->source;
+    block->debug.owner = context->debug.serial;
+    block->debug.by_delete = context->debug.deleting;
+    block->debug.reset_event = context->debug.reset_event;
+    mcxt_block_clobber(block);
+    mcxt_path_write(&block->debug.path, context);
+    block->stamp &= MCXT_TAG_KEY_MASK;
+    /* What is in quarantine must not keep a live context reachable in a leak search. */
+    if (block->debug.holds_context) {
+        context->parent = context->next_sibling = context->previous_sibling = NULL;
+        context->meter = context->outer_callback = NULL;
+        mcxt_quarantine_add(source, block);
+        return;
+    }
+    block->context = NULL;
+    uint64_t serial = mcxt_quarantine_add(source, block);
+    if (context->debug.first_release == 0)
+        context->debug.first_release = serial;
+}
+
+#endif

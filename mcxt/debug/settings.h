@@ -1,0 +1,26 @@
+/* The debug variants' settings, which all threads share. */
+#ifndef MCXT_DEBUG_SETTINGS_H
+#define MCXT_DEBUG_SETTINGS_H
+
+#include "mcxt/debug/hooks.h"
+
+#if MCXT_CHECKING
+
+extern MCXT_HIDDEN atomic_size_t mcxt_quarantine_setting;
+extern MCXT_HIDDEN atomic_bool mcxt_randomize_setting;
+
+/** The bytes of blocks that each source holds back. */
+static inline size_t mcxt_block_quarantine_bound(void) {
+    return atomic_load_explicit(&mcxt_quarantine_setting, memory_order_relaxed);
+}
+
+/** The bytes of slots that each context holds back. */
+static inline size_t mcxt_slot_quarantine_bound(void) { return mcxt_block_quarantine_bound() / 16; }
+
+static inline bool mcxt_randomizes(void) {
+    return atomic_load_explicit(&mcxt_randomize_setting, memory_order_relaxed);
+}
+
+#endif
+
+#endif

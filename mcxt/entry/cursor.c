@@ -1,0 +1,64 @@
+/*
+ * The slow paths of a cursor. A slice is carved from the context as if it were one nofree chunk, so
+ * the context is whole whether or not the cursor is ever closed. Where the inline nofree path is
+ * closed, a slice is a single chunk, and every request comes here.
+ */
+#include "mcxt/entry/entry.h"
+
+#define SMALLEST_SLICE ((size_t)1024)
+#define LARGEST_SLICE ((size_t)32 * 1024)
+
+uint64_t mcxt_cursor_begin(MemoryContext context) {
+    mcxt_require_context(context, "MemoryCursorOpen");
+    return context->resets;
+}
+
+void mcxt_cursor_give_back(MemoryContext context, uint64_t resets, char *next, char *end) {
+    mcxt_require_context(context, "MemoryCursorClose");
+    if (resets == context->resets && next != end && end == context->fast.cursor)
+        context->fast.cursor = next;
+}
+
+static mcxt_slice take_slice(MemoryContext context, uint64_t resets, char *next, char *end,
+                             size_t size, const void *caller) {
+    mcxt_require_context(context, "MemoryCursorAlloc");
+    if (resets != context->resets) {
+        mcxt_path path;
+        mcxt_path_write(&path, context);
+        mcxt_raise(MCXT_ERROR_INVALID_OPERATION,
+                   "MemoryCursorAlloc called on a cursor after a reset of its context \"%s\"",
+                   mcxt_path_text(&path));
+    }
+    /*
+     * The old slice goes back only once nothing can fail: after an error the cursor still has it.
+     * So a chunk that will not fit in its place is allocated first.
+     */
+    size_t rounded = MCXT_ROUND8(mcxt_max(size, 1));
+    if (size < context->fast.nofree_limit && rounded <= mcxt_room(context))
+        mcxt_cursor_give_back(context, resets, next, end);
+    char *chunk = mcxt_alloc_for(context, size, MCXT_ALLOC_NOFREE, caller);
+    mcxt_slice slice = {chunk, chunk + rounded};
+    if (context->fast.nofree_limit != 0 && slice.end == context->fast.cursor) {
+        /* Half the room at most, so that other allocations and cursors are not forced to grow. */
+        size_t room = mcxt_room(context);
+        size_t more =
+            room <= SMALLEST_SLICE ? room : mcxt_min(mcxt_round_down(room / 2, 8), LARGEST_SLICE);
+        slice.end = mcxt_carve(context, more) + more;
+    }
+    return slice;
+}
+
+mcxt_slice mcxt_cursor_refill(MemoryContext context, uint64_t resets, char *next, char *end,
+                              size_t size) {
+    return take_slice(context, resets, next, end, size, MCXT_CALLER);
+}
+
+MemoryCursor mcxt_MemoryCursorOpen(MemoryContext context) { return MemoryCursorOpen(context); }
+
+void *mcxt_MemoryCursorAlloc(MemoryCursor *cursor, size_t size) {
+    if (!MCXT_HOOKS_SEE_CHUNKS)
+        return MemoryCursorAlloc(cursor, size);
+    return take_slice(cursor->context, cursor->resets, NULL, NULL, size, MCXT_CALLER).chunk;
+}
+
+void mcxt_MemoryCursorClose(MemoryCursor *cursor) { MemoryCursorClose(cursor); }

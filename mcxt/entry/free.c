@@ -1,0 +1,51 @@
+/* pfree. */
+#include "mcxt/entry/entry.h"
+
+static void free_slot(char *slot, mcxt_tag tag, mcxt_block *block) {
+    if (mcxt_tag_type(tag) == MCXT_CHUNK_LARGE)
+        mcxt_large_free(block);
+    else
+        block->context->methods->free(slot, tag, block);
+}
+
+bool mcxt_recycle_quarantined(MemoryContext context, bool drain) {
+    bool recycled = false;
+    for (char *slot; (slot = mcxt_hook_take_expired_slot(context, drain)) != NULL;) {
+        mcxt_tag tag = mcxt_tag_of(slot);
+        free_slot(slot, tag, mcxt_tag_block(slot, tag));
+        recycled = true;
+    }
+    mcxt_account(context);
+    return recycled;
+}
+
+void mcxt_free_chunk(const mcxt_chunk *chunk, const void *caller) {
+    MemoryContext context = chunk->block->context;
+    char *inner = chunk->pointer - MCXT_RED_ZONE_BEFORE;
+    if (inner != chunk->slot)
+        mcxt_header_add(inner, MCXT_HEADER_FREE);
+    if (!mcxt_hook_chunk_freed(chunk, caller))
+        free_slot(chunk->slot, chunk->tag, chunk->block);
+    if (mcxt_hook_quarantined(context).chunks != 0)
+        mcxt_recycle_quarantined(context, false);
+}
+
+static MCXT_NOINLINE void free_in_general(void *pointer, const void *caller) {
+    if (pointer == NULL)
+        return;
+    mcxt_chunk chunk = mcxt_locate(pointer, "pfree");
+    mcxt_free_chunk(&chunk, caller);
+}
+
+MCXT_HOT void pfree(void *pointer) {
+    mcxt_tag tag = mcxt_fast_tag(pointer);
+    mcxt_block *block = mcxt_tag_block(pointer, tag);
+    if (MCXT_LIKELY(mcxt_tag_is_live(tag, MCXT_CHUNK_CLASSED) && mcxt_tag_is_from(tag, block)))
+        mcxt_allocset_free(pointer, tag, block->context, false);
+    else if (mcxt_tag_is_live(tag, MCXT_CHUNK_PLACED) && mcxt_tag_is_from(tag, block))
+        block->context->methods->free(pointer, tag, block);
+    else if (mcxt_tag_is_live(tag, MCXT_CHUNK_CLASSED16) && mcxt_tag_is_from(tag, block))
+        mcxt_allocset_free(pointer, tag, block->context, true);
+    else
+        free_in_general(pointer, MCXT_CALLER);
+}

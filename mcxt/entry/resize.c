@@ -1,0 +1,106 @@
+/* repalloc: in place where that is possible, and otherwise allocate, copy and free. */
+#include "mcxt/entry/resize.h"
+
+/* Returns the chunk's address if it could be resized without a new slot; if not, NULL. */
+static char *resize_slot(const mcxt_chunk *chunk, size_t old_size, size_t size, size_t alignment) {
+    if (MCXT_HOOKS_SEE_CHUNKS)
+        return mcxt_hook_chunk_resized(chunk, size) ? chunk->pointer : NULL;
+    bool is_plain = chunk->pointer == chunk->slot;
+    if (is_plain && mcxt_tag_type(chunk->tag) == MCXT_CHUNK_LARGE) {
+        char *resized = mcxt_large_resize(chunk->slot, chunk->block, size);
+        if (resized != NULL)
+            return resized;
+    }
+    if (size <= old_size) {
+        bool aligned =
+            mcxt_padding((uintptr_t)chunk->pointer, mcxt_effective_alignment(size, alignment)) == 0;
+        return aligned ? chunk->pointer : NULL;
+    }
+    const mcxt_methods *methods = chunk->block->context->methods;
+    bool extended = is_plain && mcxt_tag_type(chunk->tag) != MCXT_CHUNK_LARGE &&
+                    methods->extend != NULL &&
+                    methods->extend(chunk->slot, chunk->tag, chunk->block, size);
+    return extended ? chunk->pointer : NULL;
+}
+
+static char *move_chunk(const mcxt_chunk *chunk, size_t old_size, mcxt_request *request,
+                        int flags) {
+    MemoryContext context = chunk->block->context;
+    request->slack = mcxt_hook_slack_for_move(old_size, request->size);
+    /* The caller has counted this against any failure plan. */
+    uint32_t plan = context->failure_plan;
+    context->failure_plan = 0;
+    char *moved = mcxt_alloc_general(
+        context, request, (flags & ~MCXT_ALLOC_ZERO) | MCXT_ALLOC_FREEABLE | MCXT_ALLOC_NO_OOM);
+    context->failure_plan = plan;
+    if (moved != NULL) {
+        memcpy(moved, chunk->pointer, mcxt_min(old_size, request->size));
+        mcxt_free_chunk(chunk, request->caller);
+    }
+    return moved;
+}
+
+MCXT_NOINLINE void *mcxt_resize_general(void *pointer, size_t size, size_t alignment, int flags,
+                                        const void *caller) {
+    if (pointer != NULL && !mcxt_size_is_valid(size, flags))
+        return mcxt_invalid_size(NULL, size, flags);
+    mcxt_chunk chunk = mcxt_locate(pointer, "repalloc");
+    MemoryContext context = chunk.block->context;
+    mcxt_request old = mcxt_describe_chunk(&chunk);
+    if (!mcxt_size_is_allowed(context, size, flags))
+        return mcxt_wrong_slab_size(context, size, flags);
+    if (size > old.size && mcxt_must_fail(context))
+        return mcxt_out_of_memory(context, size, flags);
+
+    char *resized = NULL;
+    if (alignment <= old.alignment && !(flags & MCXT_ALLOC_NOFREE))
+        resized = resize_slot(&chunk, old.size, size, old.alignment);
+    if (resized == NULL)
+        resized =
+            move_chunk(&chunk, old.size,
+                       &(mcxt_request){size, mcxt_max(alignment, old.alignment), 0, caller}, flags);
+    if (resized == NULL)
+        return mcxt_out_of_memory(context, size, flags);
+    if ((flags & MCXT_ALLOC_ZERO) && size > old.size)
+        memset(resized + old.size, 0, size - old.size);
+    return resized;
+}
+
+MCXT_HOT void *repalloc(void *pointer, size_t size) {
+    if (MCXT_LIKELY(mcxt_fits_its_class(pointer, size, MCXT_CHUNK_CLASSED)))
+        return pointer;
+    return mcxt_resize_general(pointer, size, 8, 0, MCXT_CALLER);
+}
+
+void *repalloc_huge(void *pointer, size_t size) {
+    return mcxt_resize_general(pointer, size, 8, MCXT_ALLOC_HUGE, MCXT_CALLER);
+}
+
+void *repalloc_extended(void *pointer, size_t size, int flags) {
+    mcxt_require_flags(flags);
+    return mcxt_resize_general(pointer, size, 8, flags, MCXT_CALLER);
+}
+
+void *repalloc_aligned(void *pointer, size_t size, size_t alignment, int flags) {
+    mcxt_require_flags(flags);
+    return mcxt_resize_general(pointer, size, mcxt_require_alignment(alignment), flags,
+                               MCXT_CALLER);
+}
+
+static void *grow_zeroed(void *pointer, size_t old_size, size_t size, size_t alignment,
+                         const void *caller) {
+    if (old_size > size)
+        mcxt_raise(MCXT_ERROR_INVALID_SIZE, "invalid repalloc0 call: oldsize %zu, new size %zu",
+                   old_size, size);
+    char *grown = mcxt_resize_general(pointer, size, alignment, 0, caller);
+    memset(grown + old_size, 0, size - old_size);
+    return grown;
+}
+
+void *repalloc0(void *pointer, size_t old_size, size_t size) {
+    return grow_zeroed(pointer, old_size, size, 8, MCXT_CALLER);
+}
+
+void *mcxt_repalloc0_aligned(void *pointer, size_t old_size, size_t size, size_t alignment) {
+    return grow_zeroed(pointer, old_size, size, mcxt_require_alignment(alignment), MCXT_CALLER);
+}

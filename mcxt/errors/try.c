@@ -1,0 +1,108 @@
+/* The last error, and the jump to PG_TRY or to the handler. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "mcxt/base/thread.h"
+#include "mcxt/errors/errors.h"
+
+#define MESSAGE_SIZE 4001
+
+static MCXT_THREAD_LOCAL int last_code;
+/* Mapped at the first error: too large to be thread-local, and malloc may be what has failed. */
+static MCXT_THREAD_LOCAL char *last_message;
+static _Atomic(mcxt_error_handler) error_handler;
+
+static void unmap_message(void) {
+    if (last_message != NULL)
+        munmap(last_message, MESSAGE_SIZE);
+    last_message = NULL;
+    last_code = MCXT_ERROR_NONE;
+}
+
+MCXT_PRINTF(2, 0) static void record_error(int code, const char *format, va_list arguments) {
+    /* The arguments may include the previous message. */
+    char message[MESSAGE_SIZE] = "";
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    if (last_message == NULL) {
+        void *page =
+            mmap(NULL, MESSAGE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        last_message = page == MAP_FAILED ? NULL : page;
+        mcxt_at_thread_exit(MCXT_EXIT_ERROR, unmap_message);
+    }
+    if (last_message != NULL)
+        memcpy(last_message, message, strlen(message) + 1);
+    last_code = code == MCXT_ERROR_NONE ? MCXT_ERROR_USER : code;
+}
+
+void mcxt_error_record(int code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    record_error(code, format, arguments);
+    va_end(arguments);
+}
+
+void mcxt_raise(int code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    record_error(code, format, arguments);
+    va_end(arguments);
+    mcxt_error_throw(NULL, NULL);
+}
+
+void mcxt_rethrow(void) {
+    if (last_code == MCXT_ERROR_NONE)
+        mcxt_raise(MCXT_ERROR_INVALID_OPERATION, "PG_RE_THROW called with no error to rethrow");
+    mcxt_error_throw(NULL, NULL);
+}
+
+void mcxt_error_throw(void (*explain)(const void *subject), const void *subject) {
+    mcxt_try_frame *frame = mcxt_thread.innermost_try;
+    if (frame != NULL) {
+        mcxt_thread.innermost_try = frame->outer;
+        mcxt_thread.in_callback = frame->in_callback;
+        mcxt_current_context = frame->current;
+        longjmp(frame->jump, 1);
+    }
+    /* The handler may jump out of any callback that is running. */
+    mcxt_thread.in_callback = NULL;
+    mcxt_error_handler handler = atomic_load(&error_handler);
+    if (handler != NULL)
+        handler(last_code, mcxt_error_message());
+    (void)fprintf(stderr, "mcxt: ERROR: %s\n", mcxt_error_message());
+    if (explain != NULL)
+        explain(subject);
+    mcxt_fatal_end();
+}
+
+int mcxt_error_code(void) { return last_code; }
+
+const char *mcxt_error_message(void) {
+    if (last_code == MCXT_ERROR_NONE)
+        return "";
+    return last_message != NULL ? last_message : "out of memory";
+}
+
+void FlushErrorState(void) { last_code = MCXT_ERROR_NONE; }
+
+mcxt_error_handler mcxt_set_error_handler(mcxt_error_handler handler) {
+    return atomic_exchange(&error_handler, handler);
+}
+
+void mcxt_try_enter(mcxt_try_frame *frame) {
+    frame->outer = mcxt_thread.innermost_try;
+    frame->current = mcxt_current_context;
+    frame->in_callback = mcxt_thread.in_callback;
+    frame->must_rethrow = false;
+    mcxt_thread.innermost_try = frame;
+}
+
+void mcxt_try_leave(mcxt_try_frame *frame) { mcxt_thread.innermost_try = frame->outer; }
+
+void mcxt_try_forget(MemoryContext context) {
+    for (mcxt_try_frame *frame = mcxt_thread.innermost_try; frame != NULL; frame = frame->outer) {
+        if (frame->current == context)
+            frame->current = context->parent;
+    }
+}

@@ -1,0 +1,14 @@
+load("//ci:library.bzl", "mcxt_layer")
+
+mcxt_layer(
+    name = "kinds",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//mcxt/entry:__pkg__",
+    ],
+    deps = [
+        "//mcxt/blocks",
+        "//mcxt/errors",
+    ],
+)

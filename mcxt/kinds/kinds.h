@@ -1,0 +1,56 @@
+/* The four kinds. Each decides only where slots go; base/context.h says what their methods owe. */
+#ifndef MCXT_KINDS_KINDS_H
+#define MCXT_KINDS_KINDS_H
+
+#include "mcxt/base/probe.h"
+#include "mcxt/base/size_class.h"
+#include "mcxt/blocks/blocks.h"
+#include "mcxt/errors/errors.h"
+
+extern MCXT_HIDDEN const mcxt_methods mcxt_allocset_methods;
+extern MCXT_HIDDEN const mcxt_methods mcxt_generation_methods;
+extern MCXT_HIDDEN const mcxt_methods mcxt_slab_methods;
+extern MCXT_HIDDEN const mcxt_methods mcxt_bump_methods;
+
+void *mcxt_AllocSetAlloc(MemoryContext context, size_t size, int flags);
+void *mcxt_GenerationAlloc(MemoryContext context, size_t size, int flags);
+void *mcxt_SlabAlloc(MemoryContext context, size_t size, int flags);
+
+/* A Bump's functions also carve the nofree slots of any kind that has make_room. */
+void *mcxt_BumpAlloc(MemoryContext context, size_t size, int flags);
+void *mcxt_bump_alloc16(MemoryContext context, size_t size, int flags);
+void *mcxt_bump_alloc_aligned(MemoryContext context, size_t size, size_t alignment, int flags);
+
+/** The largest nofree slot that the inline path may carve: just under a buffer. */
+#define MCXT_INLINE_NOFREE_LIMIT (MCXT_BUFFER_SIZE - 1)
+
+/** What a Slab's block must have beyond one chunk: the headers of the release layout. */
+#define MCXT_SLAB_BLOCK_OVERHEAD 104
+
+/** An AllocSet's freelists of 16-aligned slots: NULL until the first such request after a reset. */
+typedef struct mcxt_allocset {
+    MemoryContextData base;
+    char **freelists16;
+} mcxt_allocset;
+
+/** The whole of freeing a CLASSED or CLASSED16 slot. */
+static inline void mcxt_allocset_free(char *slot, mcxt_tag tag, MemoryContext context,
+                                      bool aligned16) {
+    char **lists = aligned16 ? ((mcxt_allocset *)context)->freelists16 : context->fast.freelists;
+    context->dirty = true;
+    mcxt_freelist_push(&lists[mcxt_tag_value(tag)], slot);
+}
+
+/** The class of a 16-aligned slot, which holds 8 bytes more than the class and so fills its stride.
+ */
+static inline size_t mcxt_size_class16(size_t size) {
+    size_t rounded = (size + 7) & ~(size_t)15;
+    if (MCXT_LIKELY(rounded - 1 < MCXT_INLINE_CLASS_LIMIT))
+        return mcxt_class_table.size_class[(rounded - 1) / 8];
+    return mcxt_size_class(rounded);
+}
+
+/** Counts the slots on a freelist, whose tags must be free and of this context. Damage is fatal. */
+size_t mcxt_freelist_audit(MemoryContext context, char *first);
+
+#endif

@@ -1,0 +1,17 @@
+load("//ci:library.bzl", "mcxt_layer")
+
+mcxt_layer(
+    name = "source",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//mcxt/blocks:__pkg__",
+        "//mcxt/debug:__pkg__",
+    ],
+    deps = [
+        "//mcxt/base",
+        "//mcxt/errors",
+        "//sanitizers",
+        "//valgrind",
+    ],
+)

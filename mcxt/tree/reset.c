@@ -1,0 +1,135 @@
+/*
+ * Resetting and deleting. The walks use constant stack, and read the tree afresh after each
+ * callback, which may have changed it anywhere but on the way from the root to its own context.
+ */
+#include "mcxt/blocks/blocks.h"
+#include "mcxt/errors/errors.h"
+#include "mcxt/tree/tree.h"
+
+static MCXT_NORETURN void refuse_to_delete_current(MemoryContext root, const char *operation) {
+    MemoryContext current = mcxt_current_or_top();
+    if (root == current)
+        mcxt_raise(MCXT_ERROR_INVALID_OPERATION, "cannot delete the current memory context \"%s\"",
+                   current->name);
+    mcxt_raise(
+        MCXT_ERROR_INVALID_OPERATION,
+        "cannot %s memory context \"%s\": that would delete the current memory context \"%s\"",
+        operation, root->name, current->name);
+}
+
+static void *alloc_in_deleted_context(MemoryContext context, size_t size, int flags) {
+    (void)size;
+    (void)flags;
+    mcxt_refuse_context(context, "an allocation");
+}
+
+static void destroy_leaf(MemoryContext context) {
+    if (context->is_top)
+        mcxt_thread.top = NULL;
+    mcxt_try_forget(context);
+    mcxt_tree_unlink(context);
+    /* While its memory is not reused, any use of the context now gets a report. */
+    mcxt_route_requests(context, alloc_in_deleted_context, alloc_in_deleted_context);
+    context->dirty = true;
+    mcxt_blocks_destroy_context(context);
+}
+
+static MemoryContext first_leaf(MemoryContext context) {
+    while (context->first_child != NULL)
+        context = context->first_child;
+    return context;
+}
+
+static void delete_within(MemoryContext root, int reach, const char *operation) {
+    MemoryContext context = root;
+    for (;;) {
+        context = first_leaf(context);
+        if (context == root && !(reach & MCXT_REACH_SELF))
+            return;
+        if (context->callbacks != NULL) {
+            mcxt_run_callbacks(context);
+            continue;
+        }
+        /* A callback may have switched to it. */
+        if (context == mcxt_current_or_top())
+            refuse_to_delete_current(root, operation);
+        MemoryContext parent = context->parent;
+        bool was_root = context == root;
+        destroy_leaf(context);
+        if (was_root)
+            return;
+        context = parent;
+    }
+}
+
+/* Everything that can refuse a deletion is asked before it starts. */
+static void require_deletable(MemoryContext root, int reach, const char *operation) {
+    MemoryContext current = mcxt_current_or_top();
+    if (((reach & MCXT_REACH_SELF) && current == root) || mcxt_is_below(current, root))
+        refuse_to_delete_current(root, operation);
+    if (mcxt_thread.in_callback != NULL)
+        mcxt_refuse_during_callback(root, reach, operation);
+}
+
+void MemoryContextDelete(MemoryContext context) {
+    mcxt_require_context(context, "MemoryContextDelete");
+    if (context->is_top && context != mcxt_thread.top)
+        mcxt_raise(MCXT_ERROR_INVALID_OPERATION, "cannot delete another thread's TopMemoryContext");
+    require_deletable(context, MCXT_REACH_ALL, "delete");
+    delete_within(context, MCXT_REACH_ALL, "delete");
+}
+
+void MemoryContextDeleteChildren(MemoryContext context) {
+    mcxt_require_context(context, "MemoryContextDeleteChildren");
+    require_deletable(context, MCXT_REACH_BELOW, "delete the children of");
+    delete_within(context, MCXT_REACH_BELOW, "delete the children of");
+}
+
+static void free_all_chunks(MemoryContext context) {
+    if (context->owns_identifier)
+        context->identifier = NULL;
+    context->owns_identifier = false;
+    mcxt_blocks_reset(context);
+    memset(context->fast.freelists, 0, sizeof context->fast.freelists);
+    context->methods->start(context);
+}
+
+static void reset_only(MemoryContext context) {
+    mcxt_run_callbacks(context);
+    free_all_chunks(context);
+}
+
+static MCXT_NOINLINE void reset_in_full(MemoryContext context) {
+    mcxt_require_context(context, "MemoryContextReset");
+    mcxt_refuse_during_callback(context, MCXT_REACH_SELF, "reset");
+    require_deletable(context, MCXT_REACH_BELOW, "reset");
+    /* The context's own callbacks may give it new children. */
+    do {
+        delete_within(context, MCXT_REACH_BELOW, "reset");
+        mcxt_run_callbacks(context);
+    } while (context->first_child != NULL);
+    free_all_chunks(context);
+}
+
+MCXT_HOT void MemoryContextReset(MemoryContext context) {
+    if (MCXT_UNLIKELY(context == NULL || context->dirty || context->first_child != NULL ||
+                      !mcxt_blocks_reset_quickly(context)))
+        reset_in_full(context);
+}
+
+void MemoryContextResetOnly(MemoryContext context) {
+    mcxt_require_context(context, "MemoryContextResetOnly");
+    if (!context->dirty && mcxt_blocks_reset_quickly(context))
+        return;
+    mcxt_refuse_during_callback(context, MCXT_REACH_SELF, "reset");
+    reset_only(context);
+}
+
+void MemoryContextResetChildren(MemoryContext context) {
+    mcxt_require_context(context, "MemoryContextResetChildren");
+    mcxt_refuse_during_callback(context, MCXT_REACH_BELOW, "reset the children of");
+    for (MemoryContext each = first_leaf(context); each != context;) {
+        reset_only(each);
+        each = each->next_sibling != NULL ? first_leaf(each->next_sibling) : each->parent;
+    }
+}

@@ -1,0 +1,66 @@
+/* Moving contexts, and asking about their place. */
+#include "mcxt/tree/tree.h"
+
+#include "mcxt/blocks/budget.h"
+#include "mcxt/errors/errors.h"
+
+void mcxt_refuse_context(MemoryContext context, const char *operation) {
+    if (context == NULL)
+        mcxt_raise(MCXT_ERROR_INVALID_ARGUMENT, "%s called with a NULL memory context", operation);
+    const char *path = mcxt_hook_path_of_deleted(context);
+    if (path != NULL)
+        mcxt_fatal("detected use of deleted memory context \"%s\" %p by %s", path, (void *)context,
+                   operation);
+    mcxt_fatal("detected use of deleted memory context %p by %s, or it never was a context",
+               (void *)context, operation);
+}
+
+void MemoryContextSetParent(MemoryContext context, MemoryContext parent) {
+    mcxt_require_context(context, "MemoryContextSetParent");
+    if (parent == context->parent)
+        return;
+    if (parent != NULL)
+        mcxt_require_context(parent, "MemoryContextSetParent");
+    if (parent == context || mcxt_is_below(parent, context))
+        mcxt_raise(
+            MCXT_ERROR_INVALID_OPERATION,
+            "cannot make \"%s\" the parent of memory context \"%s\": that would make a cycle",
+            parent->name, context->name);
+    if (context->is_top)
+        mcxt_raise(MCXT_ERROR_INVALID_OPERATION, "cannot give TopMemoryContext a parent");
+    mcxt_refuse_during_callback(context, MCXT_REACH_ALL, "move");
+    if (!mcxt_budget_move(context, parent))
+        mcxt_out_of_memory(parent, mcxt_subtree_bytes(context), 0);
+    mcxt_tree_unlink(context);
+    mcxt_tree_link(context, parent);
+}
+
+MemoryContext MemoryContextGetParent(MemoryContext context) {
+    mcxt_require_context(context, "MemoryContextGetParent");
+    return context->parent;
+}
+
+const char *MemoryContextGetName(MemoryContext context) {
+    mcxt_require_context(context, "MemoryContextGetName");
+    return context->name;
+}
+
+MemoryContextKind MemoryContextGetKind(MemoryContext context) {
+    mcxt_require_context(context, "MemoryContextGetKind");
+    return context->methods->kind;
+}
+
+void MemoryContextSetIdentifier(MemoryContext context, const char *identifier) {
+    mcxt_require_context(context, "MemoryContextSetIdentifier");
+    context->identifier = identifier;
+    context->owns_identifier = false;
+    for (mcxt_block *block = context->blocks; block && !context->owns_identifier;
+         block = block->next)
+        context->owns_identifier = mcxt_within(identifier, block, block->size);
+    context->dirty |= context->owns_identifier;
+}
+
+const char *MemoryContextGetIdentifier(MemoryContext context) {
+    mcxt_require_context(context, "MemoryContextGetIdentifier");
+    return context->identifier;
+}

@@ -1,0 +1,65 @@
+/* The tree of contexts. */
+#ifndef MCXT_TREE_TREE_H
+#define MCXT_TREE_TREE_H
+
+#include "mcxt/base/context.h"
+
+/** Raises an error for NULL. Anything else that is not a live context is fatal. */
+MCXT_NORETURN void mcxt_refuse_context(MemoryContext context, const char *operation);
+
+/** Each public function that takes a context starts with this, unless it is a hot path. */
+static inline void mcxt_require_context(MemoryContext context, const char *operation) {
+    if (MCXT_UNLIKELY(context == NULL || context->magic != MCXT_CONTEXT_LIVE))
+        mcxt_refuse_context(context, operation);
+}
+
+/** Makes an unlinked context the parent's first child. The parent may be NULL. */
+static inline void mcxt_tree_link(MemoryContext context, MemoryContext parent) {
+    context->parent = parent;
+    context->previous_sibling = NULL;
+    context->next_sibling = parent != NULL ? parent->first_child : NULL;
+    if (context->next_sibling != NULL)
+        context->next_sibling->previous_sibling = context;
+    if (parent != NULL)
+        parent->first_child = context;
+}
+
+/** Takes a context out of its parent's children. It still knows its parent, for reports. */
+static inline void mcxt_tree_unlink(MemoryContext context) {
+    if (context->previous_sibling != NULL)
+        context->previous_sibling->next_sibling = context->next_sibling;
+    else if (context->parent != NULL)
+        context->parent->first_child = context->next_sibling;
+    if (context->next_sibling != NULL)
+        context->next_sibling->previous_sibling = context->previous_sibling;
+}
+
+/** Whether a context, which may be NULL, is one of root's descendants. */
+static inline bool mcxt_is_below(MemoryContext context, MemoryContext root) {
+    if (root->first_child == NULL)
+        return false;
+    while (context != NULL && context->parent != root)
+        context = context->parent;
+    return context != NULL;
+}
+
+/** Which contexts an operation disturbs. */
+enum { MCXT_REACH_SELF = 1, MCXT_REACH_BELOW = 2, MCXT_REACH_ALL = 3 };
+
+/** Raises an error if a callback is running for a context within reach. */
+void mcxt_refuse_during_callback(MemoryContext root, int reach, const char *operation);
+
+/** Runs and removes the context's callbacks, those that they register too. */
+void mcxt_run_callbacks(MemoryContext context);
+
+/** Closes the inline paths, and sends every request to these functions. */
+static inline void mcxt_route_requests(MemoryContext context, mcxt_alloc_function alloc,
+                                       mcxt_alloc_function alloc16) {
+    context->fast.class_count = 0;
+    context->fast.bump_limit = 0;
+    context->fast.nofree_limit = 0;
+    context->alloc = alloc;
+    context->alloc16 = alloc16;
+}
+
+#endif

@@ -1,0 +1,114 @@
+/*
+ * The AddressSanitizer back end. ASan knows only the malloc behind a block, so this keeps each
+ * chunk's stacks, and a list of blocks in which to look up the address of a report.
+ */
+#include "mcxt/base/context.h"
+#include "sanitizers/stacks.h"
+
+#ifdef MCXT_ASAN
+
+#include <pthread.h>
+#include <sanitizer/asan_interface.h>
+
+#define UNCHECKED MCXT_NOINLINE __attribute__((no_sanitize("address")))
+
+typedef uint64_t unaligned_asan_word __attribute__((aligned(1), may_alias));
+
+/* The accesses are volatile so that they can't be moved into a caller that is checked. */
+UNCHECKED uint64_t mcxt_peek(const void *address) {
+    return *(const volatile unaligned_asan_word *)address;
+}
+
+UNCHECKED void mcxt_poke(void *address, uint64_t word) {
+    *(volatile unaligned_asan_word *)address = word;
+}
+
+void mcxt_tool_hide(const void *start, size_t size) { __asan_poison_memory_region(start, size); }
+
+void mcxt_tool_reveal(const void *start, size_t size) {
+    __asan_unpoison_memory_region(start, size);
+}
+
+void mcxt_tool_open(const void *start, size_t size) { __asan_unpoison_memory_region(start, size); }
+
+/* The list's links are negated, so that LeakSanitizer can still find a lost context. */
+enum { OLDER, NEWER };
+static pthread_mutex_t block_list_lock = PTHREAD_MUTEX_INITIALIZER;
+static uintptr_t newest_block;
+static mcxt_describer describe_address;
+
+static mcxt_block *linked_block(uintptr_t link) { return (mcxt_block *)(0 - link); }
+
+static void lock_block_list(void) { pthread_mutex_lock(&block_list_lock); }
+
+static void unlock_block_list(void) { pthread_mutex_unlock(&block_list_lock); }
+
+void mcxt_tool_block_acquired(mcxt_block *block, bool from_malloc) {
+    (void)from_malloc;
+    lock_block_list();
+    block->debug.tool_links[OLDER] = newest_block;
+    if (newest_block != 0)
+        linked_block(newest_block)->debug.tool_links[NEWER] = 0 - (uintptr_t)block;
+    newest_block = 0 - (uintptr_t)block;
+    unlock_block_list();
+}
+
+void mcxt_tool_block_returned(mcxt_block *block, bool from_malloc) {
+    (void)from_malloc;
+    lock_block_list();
+    uintptr_t older = block->debug.tool_links[OLDER];
+    uintptr_t newer = block->debug.tool_links[NEWER];
+    *(newer != 0 ? &linked_block(newer)->debug.tool_links[OLDER] : &newest_block) = older;
+    if (older != 0)
+        linked_block(older)->debug.tool_links[NEWER] = newer;
+    unlock_block_list();
+}
+
+static void follow_report(const char *report) {
+    (void)report;
+    const char *address = __asan_get_report_address();
+    /* The fault may have come while this thread held the lock, so it can't wait for it. */
+    bool locked = pthread_mutex_trylock(&block_list_lock) == 0;
+    const mcxt_block *block = linked_block(newest_block);
+    while (block != NULL && !mcxt_within(address, block, block->size))
+        block = linked_block(block->debug.tool_links[OLDER]);
+    if (block != NULL)
+        describe_address(block, address);
+    if (locked)
+        unlock_block_list();
+}
+
+void mcxt_tool_start(mcxt_describer describe) {
+    describe_address = describe;
+    pthread_atfork(lock_block_list, unlock_block_list, unlock_block_list);
+    __asan_set_error_report_callback(follow_report);
+}
+
+uint64_t mcxt_tool_context_reset(MemoryContext context) {
+    (void)context;
+    return mcxt_stack_record(NULL);
+}
+
+/* A note is the allocation's stack, with the free's in its upper half. */
+uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *chunk, size_t size,
+                                   const void *caller) {
+    (void)context;
+    __asan_unpoison_memory_region(chunk, size);
+    return mcxt_stack_record(caller);
+}
+
+uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk, uint64_t note,
+                               const void *caller) {
+    (void)context;
+    (void)chunk;
+    return note | (uint64_t)mcxt_stack_record(caller) << 32;
+}
+
+void mcxt_tool_explain(const void *address, uint64_t note, uint64_t reset_event) {
+    (void)address;
+    mcxt_stack_print("freed by a reset or delete here:", (uint32_t)reset_event);
+    mcxt_stack_print("freed here:", (uint32_t)(note >> 32));
+    mcxt_stack_print("allocated here:", (uint32_t)note);
+}
+
+#endif

@@ -1,0 +1,12 @@
+load("//ci:library.bzl", "mcxt_layer")
+
+mcxt_layer(
+    name = "valgrind",
+    srcs = glob(["*.c"]),
+    visibility = [
+        "//mcxt/source:__pkg__",
+    ],
+    deps = [
+        "//mcxt/base",
+    ],
+)
