@@ -7,6 +7,7 @@ or installed only now, so it calls the compilers itself.
 import functools
 import hashlib
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Iterable
@@ -108,8 +109,8 @@ class _Makefile:
             self.compile(allocator.compiler, flags, f"{folder}/worker.c"),
             self.compile(allocator.compiler, own_flags, f"{folder}/workloads/{source.name}.c"),
         ]
-        command = (allocator.compiler, "-pthread", "-Wl,-rpath,$ORIGIN", *allocator.flags)
-        name = f"{source.name}-{'_'.join(allocator.name.replace(',', '').split())}"
+        command = (allocator.compiler, "-pthread", "-Wl,-rpath,$ORIGIN,--no-as-needed", *allocator.flags)
+        name = re.sub(r"[^\w-]+", "_", f"{source.name}-{allocator.name}")
         return self.add(name, command, inputs, allocator.libs + source.libs)
 
     def make(self, targets: list[str]) -> None:
