@@ -6,6 +6,7 @@ mcxt_layer(
     deps = [
         "//mcxt/entry",
         "//mcxt/include",
+        "//mcxt/inspect",
     ],
 )
 

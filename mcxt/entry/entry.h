@@ -84,4 +84,11 @@ bool mcxt_recycle_quarantined(MemoryContext context, bool drain);
 /** The counters of one context, without its descendants. */
 MemoryContextCounters mcxt_measure(MemoryContext context);
 
+static inline void mcxt_add_counters(MemoryContextCounters *sum, MemoryContextCounters more) {
+    sum->nblocks += more.nblocks;
+    sum->freechunks += more.freechunks;
+    sum->totalspace += more.totalspace;
+    sum->freespace += more.freespace;
+}
+
 #endif

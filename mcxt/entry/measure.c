@@ -27,11 +27,7 @@ void MemoryContextMemConsumed(MemoryContext context, MemoryContextCounters *cons
                    "MemoryContextMemConsumed called with NULL counters");
     *consumed = (MemoryContextCounters){0};
     MCXT_FOR_SUBTREE(each, context) {
-        MemoryContextCounters own = mcxt_measure(each);
-        consumed->nblocks += own.nblocks;
-        consumed->freechunks += own.freechunks;
-        consumed->totalspace += own.totalspace;
-        consumed->freespace += own.freespace;
+        mcxt_add_counters(consumed, mcxt_measure(each));
     }
 }
 

@@ -46,11 +46,13 @@
 #define MemoryContextSetRandomize mcxt_MemoryContextSetRandomize
 #define MemoryContextStats mcxt_MemoryContextStats
 #define MemoryContextStatsDetail mcxt_MemoryContextStatsDetail
+#define MemoryContextStatsWrite mcxt_MemoryContextStatsWrite
 #define MemoryContextStrdup mcxt_MemoryContextStrdup
 #define MemoryContextTrackPeak mcxt_MemoryContextTrackPeak
 #define MemoryContextTrimCache mcxt_MemoryContextTrimCache
 #define MemoryContextTryCreate mcxt_MemoryContextTryCreate
 #define MemoryContextUnregisterResetCallback mcxt_MemoryContextUnregisterResetCallback
+#define MemoryContextWalk mcxt_MemoryContextWalk
 #define SlabContextCreate mcxt_SlabContextCreate
 #define palloc_aligned mcxt_palloc_aligned
 #define pchomp mcxt_pchomp
