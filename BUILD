@@ -1,1 +1,14 @@
-exports_files(["README.md"])
+exports_files([
+    "MODULE.bazel",
+    "README.md",
+])
+
+alias(
+    name = "install",
+    actual = "//ci/package:install",
+)
+
+alias(
+    name = "dist",
+    actual = "//ci/package:dist",
+)

@@ -72,6 +72,7 @@ _config = rule(
 # buildifier: disable=unnamed-macro
 def declare_toolchains():
     """Declares the toolchains, in the repository that holds the compilers' wrapper scripts."""
+    native.exports_files([name + ".sh" for name in COMPILERS.keys() + ["ar"]])
     native.filegroup(name = "nothing")
     for name in COMPILERS:
         native.filegroup(name = name + "_files", srcs = [name + ".sh", "ar.sh"])

@@ -1,0 +1,52 @@
+load(":rules.bzl", "installed_libraries", "library_sources")
+
+package(default_visibility = [
+    "//:__pkg__",
+    "//ci/package:__subpackages__",
+])
+
+exports_files(["amalgamate.py"])
+
+library_sources(
+    name = "sources",
+    library = "//mcxt",
+)
+
+genrule(
+    name = "amalgamation",
+    srcs = [":sources"],
+    outs = [
+        "mcxt.c",
+        "mcxt.h",
+    ],
+    cmd = "$(location amalgamate.py) $(RULEDIR) $(SRCS)",
+    tools = ["amalgamate.py"],
+)
+
+installed_libraries(name = "libraries")
+
+filegroup(
+    name = "common",
+    srcs = [
+        "mcxt.h",
+        "payload.py",
+    ],
+)
+
+sh_binary(
+    name = "install",
+    srcs = ["install.py"],
+    data = [
+        ":common",
+        ":libraries",
+    ] + glob(["templates/*"]),
+)
+
+sh_binary(
+    name = "dist",
+    srcs = ["dist.py"],
+    data = [
+        "mcxt.c",
+        ":common",
+    ],
+)

@@ -1,0 +1,148 @@
+#!/usr/bin/env python3
+"""Builds programs outside the checkout against what //:install installs."""
+
+import re
+import unittest
+from pathlib import Path
+
+from support import (
+    CONSUMER,
+    DEFINES,
+    HERE,
+    PACKAGE,
+    STRICT,
+    VARIANTS,
+    attempt,
+    build,
+    check_consumer,
+    compilers,
+    installed,
+    library,
+    new_folder,
+    pkg_config,
+    run,
+)
+
+CMAKE_PROJECT = """cmake_minimum_required(VERSION 3.16)
+project(consumer C)
+find_package(mcxt 99 QUIET)
+if(mcxt_FOUND)
+  message(FATAL_ERROR "a later version was accepted")
+endif()
+find_package(mcxt {version} REQUIRED)
+foreach(name mcxt mcxt-static mcxt-checking mcxt-asan-static)
+  add_executable(${{name}} "{source}")
+  target_link_libraries(${{name}} mcxt::${{name}})
+endforeach()
+target_compile_options(mcxt-asan-static PRIVATE -fsanitize=address)
+target_link_options(mcxt-asan-static PRIVATE -fsanitize=address)
+"""
+
+
+def needed_libraries(program):
+    return re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", program))
+
+
+class Installing(unittest.TestCase):
+    def test_versions_agree(self):
+        (version,) = pkg_config("--modversion", "mcxt")
+        header = (installed() / "include/mcxt/mcxt.h").read_text()
+        parts = re.findall(r"#define MCXT_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", header)
+        self.assertEqual(version, ".".join(parts))
+        self.assertIn(f'version = "{version}"', Path("MODULE.bazel").read_text())
+        for variant in VARIANTS:
+            shared = installed() / f"lib/lib{library(variant)}.so"
+            self.assertEqual(shared.resolve().name, f"{shared.name}.{version}")
+            self.assertIn(f"soname: [{shared.name}.{parts[0]}]", run("readelf", "-d", shared))
+
+    def test_staging_twice_names_the_final_prefix(self):
+        staging = new_folder()
+        for _ in range(2):
+            run(PACKAGE / "install", "/usr", DESTDIR=str(staging))
+        package = (staging / "usr/lib/pkgconfig/mcxt.pc").read_text()
+        self.assertIn("prefix=/usr\n", package)
+        self.assertNotIn("rpath", package)
+
+    def test_bad_destinations_are_explained(self):
+        file = new_folder() / "file"
+        file.touch()
+        for arguments, message in ([], "required"), ([""], "empty"), ([file], "Not a directory"):
+            result = attempt(PACKAGE / "install", *arguments)
+            self.assertNotEqual(result.returncode, 0)
+            self.assertIn(message, result.stderr)
+            self.assertNotIn("Traceback", result.stderr)
+
+
+class Consuming(unittest.TestCase):
+    def test_pkg_config_shared(self):
+        for variant in VARIANTS:
+            for compiler in compilers(variant):
+                with self.subTest(variant=variant, compiler=compiler[0]):
+                    flags = pkg_config("--cflags", "--libs", library(variant))
+                    program = build(*compiler, "-O2", "-std=c11", *STRICT, CONSUMER, *flags)
+                    self.assertIn(f"lib{library(variant)}.so", " ".join(needed_libraries(program)))
+                    check_consumer(program, variant)
+
+    def test_pkg_config_static(self):
+        for variant in "release", "checking":
+            with self.subTest(variant=variant):
+                flags = pkg_config("--static", "--cflags", "--libs", library(variant))
+                program = build("cc", "-O2", "-static", CONSUMER, *flags)
+                self.assertEqual(needed_libraries(program), [])
+                check_consumer(program, variant)
+
+    def test_every_mix_of_compile_and_link_variant(self):
+        for linked in VARIANTS:
+            archive = installed() / f"lib/lib{library(linked)}.a"
+            for compiled, defines in DEFINES.items():
+                with self.subTest(compiled=compiled, linked=linked):
+                    flags = ["-O1", *defines, *pkg_config("--cflags", "mcxt"), "-pthread"]
+                    check_consumer(build(*compilers(linked)[0], *flags, CONSUMER, archive), linked)
+
+    def test_a_sanitizer_library_without_its_sanitizer_fails_to_link(self):
+        for variant in "asan", "msan":
+            flags = pkg_config("--cflags", "--libs", library(variant))
+            result = attempt("cc", CONSUMER, *flags, "-o", new_folder() / "program")
+            self.assertRegex(result.stderr, f"undefined reference to .__{variant}_")
+
+    def test_cxx(self):
+        for compiler in "g++", "clang++":
+            with self.subTest(compiler=compiler):
+                flags = pkg_config("--cflags", "--libs", "mcxt")
+                program = build(compiler, "-std=c++11", *STRICT, "-xc++", CONSUMER, *flags)
+                check_consumer(program, "release")
+
+    def test_cmake(self):
+        project = new_folder()
+        (version,) = pkg_config("--modversion", "mcxt")
+        text = CMAKE_PROJECT.format(version=version, source=CONSUMER)
+        (project / "CMakeLists.txt").write_text(text)
+        run("cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={installed()}", cwd=project)
+        run("cmake", "--build", "out", cwd=project)
+        check_consumer(project / "out/mcxt", "release")
+        check_consumer(project / "out/mcxt-static", "release")
+        check_consumer(project / "out/mcxt-checking", "checking")
+        check_consumer(project / "out/mcxt-asan-static", "asan")
+        self.assertNotIn("mcxt", " ".join(needed_libraries(project / "out/mcxt-static")))
+
+    def test_a_thread_exits_after_dlclose(self):
+        program = build("cc", HERE / "unload.c", "-pthread", "-ldl")
+        for name in "libmcxt.so", "libmcxt-checking.so", "libmcxt-valgrind.so":
+            with self.subTest(library=name):
+                output = run(program, installed() / "lib" / name)
+                self.assertEqual(output, "allocated\nthread exited\n")
+
+    def test_beside_libpg_query(self):
+        ours = installed() / "lib/libmcxt.a"
+        expected = "".join(f"SELECT * FROM t{i} WHERE id = $1\n" for i in range(3))
+        for archives in [ours, "-l:libpg_query.a"], ["-l:libpg_query.a", ours]:
+            flags = [*pkg_config("--cflags", "mcxt"), *archives, "-lprotobuf-c", "-lxxhash"]
+            program = build("cc", "-O2", HERE / "pg_query.c", *flags, "-pthread")
+            self.assertEqual(run(program), expected)
+            symbols = run("nm", "--just-symbols", program).split()
+            self.assertIn("palloc", symbols)
+            self.assertIn("mcxt_palloc", symbols)
+
+
+if __name__ == "__main__":
+    unittest.main()
