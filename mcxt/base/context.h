@@ -100,7 +100,7 @@ typedef struct MemoryContextData {
     mcxt_block *blocks;
     mcxt_block *current; /* the block that the cursor is in, or NULL */
     mcxt_block *keeper;  /* the block that survives a reset; a Slab has none */
-    char *keeper_used;   /* the highest that carving has reached in it */
+    char *keeper_used;   /* how far old headers may reach in it */
     uint32_t init_block_size;
     uint32_t max_block_size;
     uint32_t chunk_limit; /* larger slots get blocks of their own */

@@ -106,7 +106,8 @@ void mcxt_block_rewind(mcxt_block *block) {
 static void adopt_keeper(MemoryContext context, mcxt_block *keeper) {
     link_block(context, keeper);
     context->keeper = keeper;
-    context->keeper_used = keeper->start;
+    /* Its earlier owners may have left headers anywhere in it. */
+    context->keeper_used = mcxt_block_end(keeper);
 }
 
 /* A home that is apart from the keeper only for the hooks' sake does not count against a limit. */

@@ -31,8 +31,10 @@
 /** The slot that a chunk needs, at an effective alignment. */
 static inline size_t mcxt_slot_size(size_t size, size_t alignment) {
     size_t plain = MCXT_RED_ZONE_BEFORE + MCXT_ROUND8(size) + MCXT_RED_ZONE_AFTER;
-    return alignment <= 8 ? plain
-                          : plain + MCXT_RED_ZONE_BEFORE + MCXT_REDIRECT_SIZE + alignment - 8;
+    if (alignment <= 8)
+        return plain;
+    /* An empty chunk must still lie inside its slot, or it would share the next one's address. */
+    return mcxt_max(plain, 8) + MCXT_RED_ZONE_BEFORE + MCXT_REDIRECT_SIZE + alignment - 8;
 }
 
 /** Where the chunk lies in such a slot. */

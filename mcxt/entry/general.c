@@ -32,6 +32,8 @@ static inline char *place_within_slot(MemoryContext context, const mcxt_request 
     if (slot == NULL)
         return NULL;
 
+    /* The hook verifies what a reused slot held, so it comes before any write. */
+    mcxt_hook_chunk_allocated(slot, request);
     char *chunk = mcxt_chunk_in_slot(slot, alignment);
     if (alignment > 8) {
         char *redirect = chunk - MCXT_RED_ZONE_BEFORE - MCXT_REDIRECT_SIZE;
@@ -40,7 +42,6 @@ static inline char *place_within_slot(MemoryContext context, const mcxt_request 
                           mcxt_typed(mcxt_tag_of(slot) & MCXT_TAG_STAMP_MASK, MCXT_CHUNK_REDIRECT),
                           (size_t)__builtin_ctzl(request->alignment));
     }
-    mcxt_hook_chunk_allocated(slot, request);
     return chunk;
 }
 

@@ -26,7 +26,8 @@ MCXT_API size_t MemoryContextMemPeak(MemoryContext context);
  * For tests: makes this thread's nth allocation from now, in the subtree, find memory out; if
  * persistent, all later ones too. Creating a child and growing a chunk count as allocations. A
  * thread has one such plan at a time, and nth = 0 ends it. Returns the number of allocations that
- * the previous plan refused.
+ * the previous plan refused. A context that MemoryContextSetParent moves neither joins nor leaves
+ * it.
  */
 MCXT_API size_t MemoryContextFailAllocation(MemoryContext context, size_t nth, bool persistent);
 
