@@ -130,7 +130,10 @@ class Consuming(unittest.TestCase):
         for name in "libmcxt.so", "libmcxt-checking.so", "libmcxt-valgrind.so":
             with self.subTest(library=name):
                 output = run(program, installed() / "lib" / name)
-                self.assertEqual(output, "allocated\nthread exited\n")
+                self.assertEqual(output, "allocated\nstill mapped\n")
+        archive = installed() / "lib/libmcxt.a"
+        plugin = build("cc", "-shared", "-Wl,--undefined=mcxt_pstrdup", archive, "-pthread")
+        self.assertEqual(run(program, plugin), "allocated\nunmapped\n")
 
     def test_beside_libpg_query(self):
         ours = installed() / "lib/libmcxt.a"

@@ -20,6 +20,6 @@ int main(int argc, char **argv) {
     if (argc != 2 || pthread_create(&thread, NULL, use_and_unload, argv[1]) != 0)
         return 2;
     pthread_join(thread, &result);
-    puts("thread exited");
+    puts(dlopen(argv[1], RTLD_NOW | RTLD_NOLOAD) ? "still mapped" : "unmapped");
     return result != NULL ? 0 : 1;
 }
