@@ -2,15 +2,15 @@
  * The 8-byte chunk header, and freelist links.
  *
  * A slot is the memory that a kind hands out. In release it is the program's chunk; the debug hooks
- * and over-alignment place the chunk further inside it. The header before a slot is a tag plus the
- * header's own address, so it means nothing anywhere else:
+ * and over-alignment place the chunk further inside it. The header before a slot is a tag, with the
+ * header's own address mixed into its low half, so it means nothing anywhere else:
  *
  *     bits  0-25  magic    checked before anything is followed
  *     bit     26  free
  *     bits 27-29  type
  *     bits 30-38  key      the block's; it changes at each reset
  *     bits 39-57  block    bits 4 to 22 of the block's address
- *     bits 58-63  value    a size class, a size, or an alignment, as the type says
+ *     bits 58-63  value    a size class or an alignment, as the type says
  *
  * Magic, key and block together are the block's stamp, which the block's header must repeat.
  */
@@ -25,8 +25,9 @@ typedef uint64_t mcxt_tag;
 typedef enum mcxt_chunk_type {
     MCXT_CHUNK_CLASSED,    /* on a freelist when free; the value is its class */
     MCXT_CHUNK_CLASSED16,  /* the same, aligned to 16, and 8 bytes larger than its class */
+    MCXT_CHUNK_COUNTED,    /* added to its block's count when freed; the value is its class, or 0 */
+    MCXT_CHUNK_COUNTED16,  /* the same, aligned to 16 */
     MCXT_CHUNK_PLACED,     /* the kind's methods know the rest */
-    MCXT_CHUNK_PLACED16,   /* the same, aligned to 16 */
     MCXT_CHUNK_LARGE,      /* alone in its block, aligned to 64 */
     MCXT_CHUNK_REDIRECT,   /* lies inside another slot; the value is log2 of its alignment */
     MCXT_CHUNK_BOGUS_FREE, /* nofree */
@@ -41,7 +42,6 @@ typedef enum mcxt_chunk_type {
 #define MCXT_TAG_KEY_MASK (511 * MCXT_TAG_KEY_UNIT)
 #define MCXT_TAG_BLOCK_SHIFT 35
 #define MCXT_TAG_BLOCK_BITS (MCXT_MAX_BLOCK_SIZE - MCXT_BLOCK_ALIGNMENT)
-#define MCXT_TAG_VALUE_LIMIT 64
 #define MCXT_TAG_STAMP_MASK                                                                        \
     (((UINT64_C(1) << MCXT_HEADER_VALUE_SHIFT) - 1) & ~(MCXT_TAG_TYPE_MASK | MCXT_HEADER_FREE))
 
@@ -66,15 +66,17 @@ static inline char *mcxt_header_write(char *header, uint64_t typed_stamp, size_t
     return header + MCXT_HEADER_SIZE;
 }
 
-static inline mcxt_tag mcxt_tag_of(const char *slot) {
-    const char *header = slot - MCXT_HEADER_SIZE;
-    uint64_t word = mcxt_peek(header) - (uintptr_t)header;
-    return word - (word >> MCXT_HEADER_VALUE_SHIFT) * 8;
+static inline mcxt_tag mcxt_tag_decode(const char *slot, uint64_t word) {
+    return word ^ mcxt_header_mask(slot - MCXT_HEADER_SIZE, word >> MCXT_HEADER_VALUE_SHIFT);
 }
 
-/** Adds to a header. Taking MCXT_HEADER_FREE away is adding its negation. */
-static inline void mcxt_header_add(char *slot, uint64_t amount) {
-    mcxt_poke(slot - MCXT_HEADER_SIZE, mcxt_peek(slot - MCXT_HEADER_SIZE) + amount);
+static inline mcxt_tag mcxt_tag_of(const char *slot) {
+    return mcxt_tag_decode(slot, mcxt_peek(slot - MCXT_HEADER_SIZE));
+}
+
+/** Flips bits of a slot's tag, other than those of its value. */
+static inline void mcxt_header_flip(char *slot, uint64_t bits) {
+    mcxt_poke(slot - MCXT_HEADER_SIZE, mcxt_peek(slot - MCXT_HEADER_SIZE) ^ bits);
 }
 
 static inline bool mcxt_tag_has_magic(mcxt_tag tag) {
@@ -98,9 +100,10 @@ static inline size_t mcxt_tag_value(mcxt_tag tag) {
 
 /** The block that a tag with the right magic points to. */
 static inline mcxt_block *mcxt_tag_block(const char *slot, mcxt_tag tag) {
-    uintptr_t low_bits = (uintptr_t)(tag >> MCXT_TAG_BLOCK_SHIFT) & MCXT_TAG_BLOCK_BITS;
-    return (mcxt_block *)((uintptr_t)slot -
-                          (((uintptr_t)slot - low_bits) & (MCXT_MAX_BLOCK_SIZE - 1)));
+    /* Setting the low bits keeps the key, which the shift leaves there, from borrowing. */
+    uintptr_t ceiling = (uintptr_t)slot | (MCXT_BLOCK_ALIGNMENT - 1);
+    uintptr_t distance = (ceiling - (uintptr_t)(tag >> MCXT_TAG_BLOCK_SHIFT)) & MCXT_TAG_BLOCK_BITS;
+    return (mcxt_block *)(ceiling - (MCXT_BLOCK_ALIGNMENT - 1) - distance);
 }
 
 /** Whether the tag was made in this block since its last reset. The block may be gone. */
@@ -126,7 +129,7 @@ static inline bool mcxt_link_read(const char *slot, char **next) {
 static inline void mcxt_freelist_push(char **list, char *slot) {
     char *next = *list;
     *list = slot;
-    mcxt_header_add(slot, MCXT_HEADER_FREE);
+    mcxt_header_flip(slot, MCXT_HEADER_FREE);
     mcxt_link_write(slot, next);
 }
 
@@ -137,7 +140,7 @@ static inline bool mcxt_freelist_pop(char **list) {
     if (MCXT_UNLIKELY(!mcxt_link_read(slot, &next)))
         return false;
     *list = next;
-    mcxt_header_add(slot, 0 - MCXT_HEADER_FREE);
+    mcxt_header_flip(slot, MCXT_HEADER_FREE);
     return true;
 }
 

@@ -58,8 +58,8 @@ static inline char *mcxt_carve(MemoryContext context, size_t bytes) {
 }
 
 /**
- * The whole of a reset, for a context that is not dirty: the keeper is its only block, and nothing
- * was freed. Returns false if there is more to do after all.
+ * The whole of a reset, for a context that is not dirty: the keeper is its only block, and its
+ * freelists are empty. Returns false if there is more to do after all.
  */
 static inline bool mcxt_blocks_reset_quickly(MemoryContext context) {
     mcxt_block *keeper = context->keeper;
@@ -70,6 +70,8 @@ static inline bool mcxt_blocks_reset_quickly(MemoryContext context) {
     context->fast.cursor = keeper->start;
     context->fast.stamp += MCXT_TAG_KEY_UNIT;
     keeper->stamp += MCXT_TAG_KEY_UNIT;
+    keeper->freed_bytes = 0;
+    keeper->freed_chunks = 0;
     context->resets++;
     return true;
 }

@@ -43,7 +43,7 @@ void *mcxt_large_alloc_nofree(MemoryContext context, size_t size, size_t alignme
 }
 
 void mcxt_large_free(mcxt_block *block) {
-    mcxt_header_add(block->start + MCXT_HEADER_SIZE, MCXT_HEADER_FREE);
+    mcxt_header_flip(block->start + MCXT_HEADER_SIZE, MCXT_HEADER_FREE);
     block->context->large_bytes -= block->size;
     mcxt_block_release(block);
 }

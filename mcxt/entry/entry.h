@@ -3,7 +3,8 @@
 #define MCXT_ENTRY_ENTRY_H
 
 #include "mcxt/base/readable.h"
-#include "mcxt/kinds/kinds.h"
+#include "mcxt/kinds/allocset.h"
+#include "mcxt/kinds/generation.h"
 #include "mcxt/tree/tree.h"
 
 #define MCXT_PUBLIC_FLAGS                                                                          \
@@ -59,12 +60,28 @@ mcxt_chunk mcxt_locate(void *pointer, const char *operation);
 /** The bytes of a chunk that hold the program's data, and the alignment that it must keep. */
 mcxt_request mcxt_describe_chunk(const mcxt_chunk *chunk);
 
-/** The tag before a pointer, if the fast paths may look at it; if not, one that matches no type. */
-static inline mcxt_tag mcxt_fast_tag(const void *pointer) {
+/** What the fast paths read before a pointer. Nothing in it is verified yet. */
+typedef struct mcxt_glance {
+    mcxt_tag tag;
+    size_t value;
+    mcxt_block *block;
+} mcxt_glance;
+
+/** Where the fast paths may not look, this gives a tag that matches no type. */
+MCXT_INLINE mcxt_glance mcxt_glance_at(const char *pointer) {
     if (MCXT_HOOKS_SEE_CHUNKS || MCXT_FORCED_COLD ||
         MCXT_UNLIKELY(mcxt_starts_page(pointer, MCXT_HEADER_SIZE)))
-        return 0;
-    return mcxt_tag_of(pointer);
+        return (mcxt_glance){0};
+    /* The high half needs no decoding, and the way to the owner is what a free waits for. */
+    uint64_t word = mcxt_peek(pointer - MCXT_HEADER_SIZE);
+    return (mcxt_glance){mcxt_tag_decode(pointer, word), mcxt_tag_value(word),
+                         mcxt_tag_block(pointer, word)};
+}
+
+/** Verifies that the pointer is a live slot of this type. */
+MCXT_INLINE bool mcxt_glance_shows(mcxt_glance glance, mcxt_chunk_type type) {
+    return mcxt_tag_is_live(glance.tag, type) &&
+           MCXT_LIKELY(mcxt_tag_is_from(glance.tag, glance.block));
 }
 
 /* bogus_free.c */

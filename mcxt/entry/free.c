@@ -23,7 +23,7 @@ void mcxt_free_chunk(const mcxt_chunk *chunk, const void *caller) {
     MemoryContext context = chunk->block->context;
     char *inner = chunk->pointer - MCXT_RED_ZONE_BEFORE;
     if (inner != chunk->slot)
-        mcxt_header_add(inner, MCXT_HEADER_FREE);
+        mcxt_header_flip(inner, MCXT_HEADER_FREE);
     if (!mcxt_hook_chunk_freed(chunk, caller))
         free_slot(chunk->slot, chunk->tag, chunk->block);
     if (mcxt_hook_quarantined(context).chunks != 0)
@@ -38,14 +38,15 @@ static MCXT_NOINLINE void free_in_general(void *pointer, const void *caller) {
 }
 
 MCXT_HOT void pfree(void *pointer) {
-    mcxt_tag tag = mcxt_fast_tag(pointer);
-    mcxt_block *block = mcxt_tag_block(pointer, tag);
-    if (MCXT_LIKELY(mcxt_tag_is_live(tag, MCXT_CHUNK_CLASSED) && mcxt_tag_is_from(tag, block)))
-        mcxt_allocset_free(pointer, tag, block->context, false);
-    else if (mcxt_tag_is_live(tag, MCXT_CHUNK_PLACED) && mcxt_tag_is_from(tag, block))
-        block->context->methods->free(pointer, tag, block);
-    else if (mcxt_tag_is_live(tag, MCXT_CHUNK_CLASSED16) && mcxt_tag_is_from(tag, block))
-        mcxt_allocset_free(pointer, tag, block->context, true);
+    mcxt_glance glance = mcxt_glance_at(pointer);
+    if (MCXT_LIKELY(mcxt_glance_shows(glance, MCXT_CHUNK_CLASSED)))
+        mcxt_allocset_free(pointer, glance.value, glance.block->context, false);
+    else if (mcxt_glance_shows(glance, MCXT_CHUNK_CLASSED16))
+        mcxt_allocset_free(pointer, glance.value, glance.block->context, true);
+    else if (mcxt_glance_shows(glance, MCXT_CHUNK_COUNTED) && MCXT_LIKELY(glance.value != 0))
+        mcxt_generation_free(pointer, mcxt_class_size(glance.value), glance.block);
+    else if (mcxt_glance_shows(glance, MCXT_CHUNK_PLACED))
+        glance.block->context->methods->free(pointer, glance.tag, glance.block);
     else
         free_in_general(pointer, MCXT_CALLER);
 }

@@ -5,10 +5,21 @@
  */
 static MCXT_THREAD_LOCAL uintptr_t last_readable_complement;
 
+#define BLOCKS_TO_TRY 16
+
+static bool is_in_recent_block(const char *address) {
+    const mcxt_block *block = mcxt_current_context != NULL ? mcxt_current_context->blocks : NULL;
+    for (int tried = 0; block != NULL && tried < BLOCKS_TO_TRY; tried++, block = block->next) {
+        if (mcxt_within(address, block, block->size))
+            return true;
+    }
+    return false;
+}
+
 /* Whether the bytes from start up to a pointer that the program could read can be read too. */
 static bool can_read_back_to(const char *start, const char *pointer) {
     if (MCXT_LIKELY(!mcxt_starts_page(pointer, (size_t)(pointer - start))) ||
-        ~(uintptr_t)start == last_readable_complement)
+        ~(uintptr_t)start == last_readable_complement || is_in_recent_block(start))
         return true;
     if (!mcxt_word_is_readable(start))
         return false;
@@ -61,7 +72,7 @@ mcxt_request mcxt_describe_chunk(const mcxt_chunk *chunk) {
     if (chunk->pointer != chunk->slot)
         request.alignment = (size_t)1 << mcxt_tag_value(mcxt_tag_of(chunk->pointer));
     /* A large slot does not record whether it was asked for 16, so it keeps that much. */
-    else if (type == MCXT_CHUNK_CLASSED16 || type == MCXT_CHUNK_PLACED16 ||
+    else if (type == MCXT_CHUNK_CLASSED16 || type == MCXT_CHUNK_COUNTED16 ||
              type == MCXT_CHUNK_LARGE)
         request.alignment = 16;
     return request;

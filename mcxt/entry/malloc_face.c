@@ -29,8 +29,5 @@ void *MemoryContextCalloc(MemoryContext context, size_t count, size_t size) {
 MCXT_HOT void *MemoryContextRealloc(MemoryContext context, void *pointer, size_t size) {
     if (pointer == NULL)
         return malloc_in(context, size, MCXT_CALLER);
-    if (mcxt_fits_its_class(pointer, size, MCXT_CHUNK_CLASSED16))
-        return pointer;
-    return mcxt_resize_general(pointer, size, MCXT_MALLOC_ALIGNMENT, MCXT_MALLOC_FLAGS,
-                               MCXT_CALLER);
+    return mcxt_resize(pointer, size, MCXT_CHUNK_CLASSED16, MCXT_CALLER);
 }

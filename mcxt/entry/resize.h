@@ -8,12 +8,20 @@
 void *mcxt_resize_general(void *pointer, size_t size, size_t alignment, int flags,
                           const void *caller);
 
-/** Whether the pointer is a live AllocSet chunk of this type whose class already holds the size. */
-static inline bool mcxt_fits_its_class(const void *pointer, size_t size, mcxt_chunk_type type) {
-    mcxt_tag tag = mcxt_fast_tag(pointer);
-    size_t spare = type == MCXT_CHUNK_CLASSED16 ? 8 : 0;
-    return mcxt_tag_is_live(tag, type) && mcxt_tag_is_from(tag, mcxt_tag_block(pointer, tag)) &&
-           size <= mcxt_class_size(mcxt_tag_value(tag)) + spare && size < MCXT_BUFFER_SIZE;
+/** Grows a verified AllocSet chunk beyond its class. */
+void *mcxt_grow_classed(char *slot, size_t size, mcxt_tag tag, mcxt_block *block, int flags);
+
+/** repalloc, or with CLASSED16 the malloc face's realloc. */
+MCXT_INLINE void *mcxt_resize(void *pointer, size_t size, mcxt_chunk_type type,
+                              const void *caller) {
+    bool aligned16 = type == MCXT_CHUNK_CLASSED16;
+    int flags = aligned16 ? MCXT_MALLOC_FLAGS : 0;
+    mcxt_glance glance = mcxt_glance_at(pointer);
+    if (MCXT_UNLIKELY(!mcxt_glance_shows(glance, type) || size >= MCXT_BUFFER_SIZE))
+        return mcxt_resize_general(pointer, size, aligned16 ? 16 : 8, flags, caller);
+    if (MCXT_LIKELY(size <= mcxt_allocset_usable_size(glance.value, aligned16)))
+        return pointer;
+    return mcxt_grow_classed(pointer, size, glance.tag, glance.block, flags);
 }
 
 #endif

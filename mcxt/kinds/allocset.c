@@ -2,15 +2,10 @@
  * AllocSet: the general-purpose kind. A request is rounded up to a size class, and a freed slot
  * waits on its class's freelist. Blocks are given up only by a reset.
  */
-#include "mcxt/kinds/kinds.h"
+#include "mcxt/kinds/allocset.h"
 
 static void allocset_start(MemoryContext context) {
     ((mcxt_allocset *)context)->freelists16 = NULL;
-}
-
-static void allocset_open_fast_path(MemoryContext context) {
-    context->fast.class_from = 1;
-    context->fast.class_count = mcxt_min(context->chunk_limit, MCXT_INLINE_CLASS_LIMIT);
 }
 
 static MCXT_NOINLINE void *allocset_alloc_cold(MemoryContext context, size_t size, int flags) {
@@ -102,34 +97,13 @@ static MCXT_HOT void *allocset_alloc16(MemoryContext context, size_t size, int f
 static bool is_aligned16(mcxt_tag tag) { return mcxt_tag_type(tag) == MCXT_CHUNK_CLASSED16; }
 
 static void allocset_free(char *slot, mcxt_tag tag, mcxt_block *block) {
-    mcxt_allocset_free(slot, tag, block->context, is_aligned16(tag));
+    mcxt_allocset_free(slot, mcxt_tag_value(tag), block->context, is_aligned16(tag));
 }
 
 static size_t allocset_usable_size(const char *slot, mcxt_tag tag, const mcxt_block *block) {
     (void)slot;
     (void)block;
-    return mcxt_class_size(mcxt_tag_value(tag)) + (is_aligned16(tag) ? 8 : 0);
-}
-
-/*
- * The last slot carved can grow into the room after it. It does so only if its new class has no
- * free slot, or a loop that grows and frees would pile slots up there for ever.
- */
-static bool allocset_extend(char *slot, mcxt_tag tag, mcxt_block *block, size_t size) {
-    MemoryContext context = block->context;
-    if (slot + allocset_usable_size(slot, tag, block) != context->fast.cursor ||
-        size > context->chunk_limit)
-        return false;
-    bool aligned16 = is_aligned16(tag);
-    char **lists = aligned16 ? ((mcxt_allocset *)context)->freelists16 : context->fast.freelists;
-    size_t size_class = aligned16 ? mcxt_size_class16(size) : mcxt_size_class(size);
-    size_t growth = mcxt_class_size(size_class) - mcxt_class_size(mcxt_tag_value(tag));
-    if (lists[size_class] != NULL || growth > mcxt_room(context))
-        return false;
-    mcxt_carve(context, growth);
-    mcxt_header_write(slot - MCXT_HEADER_SIZE, mcxt_typed(block->stamp, mcxt_tag_type(tag)),
-                      size_class);
-    return true;
+    return mcxt_allocset_usable_size(mcxt_tag_value(tag), is_aligned16(tag));
 }
 
 static mcxt_freed allocset_audit(MemoryContext context) {
@@ -151,13 +125,13 @@ const mcxt_methods mcxt_allocset_methods = {
     .context_size = sizeof(mcxt_allocset),
     .chunk_type = MCXT_CHUNK_CLASSED,
     .start = allocset_start,
-    .open_fast_path = allocset_open_fast_path,
+    .open_fast_path = mcxt_open_classed_path,
     .alloc = mcxt_AllocSetAlloc,
     .alloc16 = allocset_alloc16,
     .alloc_nofree = mcxt_bump_alloc_aligned,
     .make_room = mcxt_blocks_grow,
     .free = allocset_free,
     .usable_size = allocset_usable_size,
-    .extend = allocset_extend,
+    .extend = mcxt_allocset_extend,
     .audit = allocset_audit,
 };

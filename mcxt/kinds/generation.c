@@ -1,28 +1,19 @@
 /*
- * Generation: slots are carved exactly and never reused one by one. A block counts the bytes freed
+ * Generation: slots are carved in order and never reused one by one. A block counts the bytes freed
  * in it, and is empty when they equal the bytes carved, so allocating need count nothing. An empty
  * block is given up, unless it is the current one or the keeper, which start again.
  *
- * A header's value is the slot's size in words. If that is too large, the value is 0 and the size
- * is in the word before the header. That word, like any padding, counts as freed from the start.
+ * Up to 1 KB a slot has a size class, which lets the inline path serve it. A longer one is exact:
+ * its header's value is 0, and its size is in the word before the header. That word, like any
+ * padding, counts as freed from the start.
  */
-#include "mcxt/kinds/kinds.h"
+#include "mcxt/kinds/generation.h"
 
-#define LARGEST_SHORT_SLOT ((size_t)(MCXT_TAG_VALUE_LIMIT - 1) * 8)
+#define LARGEST_SHORT_SLOT MCXT_INLINE_CLASS_LIMIT
 
 static void generation_start(MemoryContext context) { (void)context; }
 
-static void generation_open_fast_path(MemoryContext context) {
-    /* Up to here a size class is the size in words. */
-    context->fast.class_from = 1;
-    context->fast.class_count = MCXT_EXACT_CLASS_LIMIT;
-}
-
-static bool block_is_spent(const mcxt_block *block) {
-    return block->start + block->freed_bytes == mcxt_block_top(block);
-}
-
-static MCXT_NOINLINE void generation_retire(mcxt_block *block) {
+MCXT_NOINLINE void mcxt_generation_retire(mcxt_block *block) {
     MemoryContext context = block->context;
     if (block == context->current || block == context->keeper)
         mcxt_block_rewind(block);
@@ -38,8 +29,8 @@ static bool generation_make_room(MemoryContext context, size_t bytes) {
     else if (!mcxt_blocks_grow(context, bytes))
         return false;
     /* It was empty, but too small. */
-    if (block_is_spent(old))
-        generation_retire(old);
+    if (mcxt_block_is_spent(old))
+        mcxt_generation_retire(old);
     return true;
 }
 
@@ -48,9 +39,10 @@ static MCXT_NOINLINE void *generation_alloc_cold(MemoryContext context, size_t s
     MCXT_TOOK(MCXT_PATH_COLD);
     if (size > context->chunk_limit)
         return mcxt_large_alloc(context, size, flags);
-    size_t rounded = MCXT_ROUND8(mcxt_max(size, 1));
-    size_t size_word = rounded > LARGEST_SHORT_SLOT ? 8 : 0;
-    size_t alignment = type == MCXT_CHUNK_PLACED16 ? 16 : 8;
+    size_t size_class = size > LARGEST_SHORT_SLOT ? 0 : mcxt_size_class(mcxt_max(size, 1));
+    size_t size_word = size_class == 0 ? 8 : 0;
+    size_t rounded = size_class == 0 ? MCXT_ROUND8(size) : mcxt_class_size(size_class);
+    size_t alignment = type == MCXT_CHUNK_COUNTED16 ? 16 : 8;
     size_t most = size_word + alignment + rounded;
     if (mcxt_room(context) < most && !generation_make_room(context, most))
         return mcxt_out_of_memory(context, size, flags);
@@ -59,25 +51,25 @@ static MCXT_NOINLINE void *generation_alloc_cold(MemoryContext context, size_t s
         size_word + mcxt_padding((uintptr_t)context->fast.cursor + size_word + 8, alignment);
     char *header = mcxt_carve(context, lead + MCXT_HEADER_SIZE + rounded) + lead;
     context->current->freed_bytes += (uint32_t)lead;
-    context->dirty = true;
     if (size_word != 0)
         mcxt_poke(header - 8, rounded ^ (uintptr_t)header);
-    return mcxt_header_write(header, mcxt_typed(context->current->stamp, type),
-                             size_word != 0 ? 0 : rounded / 8);
+    return mcxt_header_write(header, mcxt_typed(context->current->stamp, type), size_class);
 }
 
 MCXT_HOT void *mcxt_GenerationAlloc(MemoryContext context, size_t size, int flags) {
-    size_t rounded = MCXT_ROUND8(size);
     if (MCXT_UNLIKELY(size - 1 >= LARGEST_SHORT_SLOT || size > context->chunk_limit ||
-                      mcxt_room(context) < MCXT_HEADER_SIZE + rounded || MCXT_FORCED_COLD))
-        return generation_alloc_cold(context, size, flags, MCXT_CHUNK_PLACED);
+                      MCXT_FORCED_COLD))
+        return generation_alloc_cold(context, size, flags, MCXT_CHUNK_COUNTED);
+    size_t size_class = mcxt_size_class(size);
+    size_t stride = MCXT_HEADER_SIZE + mcxt_class_size(size_class);
+    if (MCXT_UNLIKELY(mcxt_room(context) < stride))
+        return generation_alloc_cold(context, size, flags, MCXT_CHUNK_COUNTED);
     MCXT_TOOK(MCXT_PATH_FAST);
-    return mcxt_header_write(mcxt_carve(context, MCXT_HEADER_SIZE + rounded), context->fast.stamp,
-                             rounded / 8);
+    return mcxt_header_write(mcxt_carve(context, stride), context->fast.stamp, size_class);
 }
 
 static void *generation_alloc16(MemoryContext context, size_t size, int flags) {
-    return generation_alloc_cold(context, size, flags, MCXT_CHUNK_PLACED16);
+    return generation_alloc_cold(context, size, flags, MCXT_CHUNK_COUNTED16);
 }
 
 static MCXT_NOINLINE size_t long_slot_size(const char *slot, const mcxt_block *block) {
@@ -91,28 +83,12 @@ static MCXT_NOINLINE size_t long_slot_size(const char *slot, const mcxt_block *b
 }
 
 static size_t generation_usable_size(const char *slot, mcxt_tag tag, const mcxt_block *block) {
-    return mcxt_tag_value(tag) != 0 ? mcxt_tag_value(tag) * 8 : long_slot_size(slot, block);
+    return mcxt_tag_value(tag) != 0 ? mcxt_class_size(mcxt_tag_value(tag))
+                                    : long_slot_size(slot, block);
 }
 
-static inline void generation_count_free(char *slot, size_t size, mcxt_block *block) {
-    block->freed_bytes += (uint32_t)(MCXT_HEADER_SIZE + size);
-    block->freed_chunks++;
-    block->context->dirty = true;
-    bool spent = block_is_spent(block);
-    mcxt_header_add(slot, MCXT_HEADER_FREE);
-    if (MCXT_UNLIKELY(spent))
-        generation_retire(block);
-}
-
-static MCXT_NOINLINE void generation_free_long(char *slot, mcxt_block *block) {
-    generation_count_free(slot, long_slot_size(slot, block), block);
-}
-
-static MCXT_HOT void generation_free(char *slot, mcxt_tag tag, mcxt_block *block) {
-    if (MCXT_UNLIKELY(mcxt_tag_value(tag) == 0))
-        generation_free_long(slot, block);
-    else
-        generation_count_free(slot, mcxt_tag_value(tag) * 8, block);
+static void generation_free(char *slot, mcxt_tag tag, mcxt_block *block) {
+    mcxt_generation_free(slot, generation_usable_size(slot, tag, block), block);
 }
 
 static mcxt_freed generation_audit(MemoryContext context) {
@@ -130,9 +106,9 @@ const mcxt_methods mcxt_generation_methods = {
     .kind = MCXT_KIND_GENERATION,
     .name = "Generation",
     .context_size = sizeof(MemoryContextData),
-    .chunk_type = MCXT_CHUNK_PLACED,
+    .chunk_type = MCXT_CHUNK_COUNTED,
     .start = generation_start,
-    .open_fast_path = generation_open_fast_path,
+    .open_fast_path = mcxt_open_classed_path,
     .alloc = mcxt_GenerationAlloc,
     .alloc16 = generation_alloc16,
     .alloc_nofree = mcxt_bump_alloc_aligned,

@@ -27,27 +27,10 @@ void *mcxt_bump_alloc_aligned(MemoryContext context, size_t size, size_t alignme
 /** What a Slab's block must have beyond one chunk: the headers of the release layout. */
 #define MCXT_SLAB_BLOCK_OVERHEAD 104
 
-/** An AllocSet's freelists of 16-aligned slots: NULL until the first such request after a reset. */
-typedef struct mcxt_allocset {
-    MemoryContextData base;
-    char **freelists16;
-} mcxt_allocset;
-
-/** The whole of freeing a CLASSED or CLASSED16 slot. */
-static inline void mcxt_allocset_free(char *slot, mcxt_tag tag, MemoryContext context,
-                                      bool aligned16) {
-    char **lists = aligned16 ? ((mcxt_allocset *)context)->freelists16 : context->fast.freelists;
-    context->dirty = true;
-    mcxt_freelist_push(&lists[mcxt_tag_value(tag)], slot);
-}
-
-/** The class of a 16-aligned slot, which holds 8 bytes more than the class and so fills its stride.
- */
-static inline size_t mcxt_size_class16(size_t size) {
-    size_t rounded = (size + 7) & ~(size_t)15;
-    if (MCXT_LIKELY(rounded - 1 < MCXT_INLINE_CLASS_LIMIT))
-        return mcxt_class_table.size_class[(rounded - 1) / 8];
-    return mcxt_size_class(rounded);
+/** An open_fast_path for a kind that gives every small request its size class. */
+static inline void mcxt_open_classed_path(MemoryContext context) {
+    context->fast.class_from = 1;
+    context->fast.class_count = mcxt_min(context->chunk_limit, MCXT_INLINE_CLASS_LIMIT);
 }
 
 /** Counts the slots on a freelist, whose tags must be free and of this context. Damage is fatal. */

@@ -215,8 +215,7 @@ static void *slab_alloc_nofree(MemoryContext context, size_t size, size_t alignm
         return mcxt_large_alloc_nofree(context, size, alignment, flags);
     char *slot = mcxt_SlabAlloc(context, size, flags);
     if (slot != NULL)
-        mcxt_header_add(slot,
-                        mcxt_typed(0, MCXT_CHUNK_BOGUS_FREE) - mcxt_typed(0, MCXT_CHUNK_PLACED));
+        mcxt_header_flip(slot, mcxt_typed(0, MCXT_CHUNK_BOGUS_FREE ^ MCXT_CHUNK_PLACED));
     return slot;
 }
 

@@ -79,9 +79,13 @@ MCXT_INLINE uint64_t mcxt_link_decode(const char *chunk, uint64_t link) {
     return (link ^ (uintptr_t)chunk) * MCXT_LINK_DECODER;
 }
 
-/* The value goes in twice, so that the check in the low bits covers the copy in the high bits. */
+/* What the low half of a header is keyed on. It covers the value, which lies in the high half. */
+MCXT_INLINE uint32_t mcxt_header_mask(const char *header, uint64_t value) {
+    return (uint32_t)((uintptr_t)header + value * 8);
+}
+
 MCXT_INLINE uint64_t mcxt_header_encode(const char *header, uint64_t stamp, uint64_t value) {
-    return stamp + ((uintptr_t)header + value * 8) + (value << MCXT_HEADER_VALUE_SHIFT);
+    return stamp ^ mcxt_header_mask(header, value) ^ (value << MCXT_HEADER_VALUE_SHIFT);
 }
 
 /* Lets the compiler drop the caller's test for NULL on the paths that succeed. */
@@ -121,7 +125,7 @@ MCXT_INLINE void *mcxt_fast_classed(mcxt_fast_state *state, size_t size) {
         if (MCXT_UNLIKELY(next & MCXT_LINK_CHECK))
             return NULL;
         state->freelists[size_class] = (char *)(uintptr_t)next;
-        words[-1] -= MCXT_HEADER_FREE;
+        words[-1] ^= MCXT_HEADER_FREE;
         return chunk;
     }
 }
