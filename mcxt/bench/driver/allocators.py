@@ -53,6 +53,12 @@ def with_flags(library: Library, *flags: str) -> Library:
     return replace(library, flags=library.flags + flags)
 
 
+def both_calls(allocator: Allocator) -> Ways:
+    """Through palloc, and through MemoryContextAlloc, which takes a handle as the peers do."""
+    flags = (*allocator.flags, "-DPEER_PASSES_CONTEXT")
+    return allocator, replace(allocator, name=f"{allocator.name}, context passed", flags=flags)
+
+
 def under_memcheck(allocator: Allocator) -> Allocator:
     launcher = ("valgrind", "--quiet", "--error-exitcode=99")
     return replace(allocator, launcher=launcher, needs=(*allocator.needs, VALGRIND))

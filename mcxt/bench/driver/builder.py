@@ -109,7 +109,12 @@ class _Makefile:
             self.compile(allocator.compiler, flags, f"{folder}/worker.c"),
             self.compile(allocator.compiler, own_flags, f"{folder}/workloads/{source.name}.c"),
         ]
-        command = (allocator.compiler, "-pthread", "-Wl,-rpath,$ORIGIN,--no-as-needed", *allocator.flags)
+        command = (
+            allocator.compiler,
+            "-pthread",
+            "-Wl,-rpath,$ORIGIN,--no-as-needed",
+            *allocator.flags,
+        )
         name = re.sub(r"[^\w-]+", "_", f"{source.name}-{allocator.name}")
         return self.add(name, command, inputs, allocator.libs + source.libs)
 

@@ -42,9 +42,9 @@ def _panel(title: str, times: dict[str, float], left: int, top: int) -> list[str
     for index, (name, time) in enumerate(ordered, start=1):
         y = top + index * _LINE + 3
         width = _LONGEST_BAR * min(1, time / full_scale)
-        style = "mcxt" if name == "mcxt" else "peer"
+        style = "mcxt" if name.startswith("mcxt") else "peer"
         parts += [
-            _text(x - 6, y + 10, name, "end title" if name == "mcxt" else "end"),
+            _text(x - 6, y + 10, name, "end title" if style == "mcxt" else "end"),
             f'<rect x="{x}" y="{y}" width="{width:.1f}" height="12" class="{style}"/>',
             _text(x + width + 4, y + 10, number(time)),
         ]
@@ -59,7 +59,10 @@ def draw(shared: Comparison) -> str:
     panel_height = (len(shared.columns) + 2) * _LINE
     width = _ACROSS * _PANEL_WIDTH + _MARGIN
     height = _TOP + -(-len(panels) // _ACROSS) * panel_height
-    heading = "Nanoseconds per operation; shorter is better. mcxt and PostgreSQL use an AllocSet."
+    heading = (
+        "Nanoseconds per operation; shorter is better. Each allocator in its fastest ordinary way; "
+        "mcxt and PostgreSQL in an AllocSet."
+    )
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
         f' viewBox="0 0 {width} {height}" role="img">',

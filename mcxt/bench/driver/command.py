@@ -73,7 +73,8 @@ def _narrow(comparison: Comparison, options: argparse.Namespace) -> None:
     if options.filter:
         comparison.rows = [row for row in rows if options.filter.search(row.name)]
     if options.peers:
-        kept = {columns[0], f"other {columns[0]}", *filter(options.peers.search, columns)}
+        own = re.compile(f"(other )?{re.escape(columns[0])}( palloc)?")
+        kept = {*filter(own.fullmatch, columns), *filter(options.peers.search, columns)}
         for row in comparison.rows:
             row.cells = {column: jobs for column, jobs in row.cells.items() if column in kept}
     comparison.complete = len(comparison.rows) == len(rows) and comparison.columns == columns
@@ -131,7 +132,7 @@ def _run(options: argparse.Namespace) -> None:
         show(comparison.key, comparison.title, report.table(comparison))
     show("machine", "This run", report.describe_machine(comparisons))
     judged = verdicts(comparisons)
-    if any(comparison.complete for comparison in comparisons) and judged:
+    if judged:
         show("targets", "Targets", report.target_table(judged))
 
     files = {

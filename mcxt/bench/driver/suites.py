@@ -11,6 +11,7 @@ from .allocators import (
     Allocator,
     Library,
     Ways,
+    both_calls,
     mcxt,
     under_memcheck,
     with_flags,
@@ -76,10 +77,12 @@ def _shared_rows(columns: dict[str, Ways]) -> list[Row]:
 
 
 def shared(subject: Subject) -> list[Comparison]:
-    rows = _shared_rows(subject.columns() | PEERS)
-    return [
-        Comparison("shared", "Shared workloads, ns per operation", rows, _THOROUGH, summary=True)
-    ]
+    own = subject.columns()
+    columns = {name: both_calls(ways[0]) for name, ways in own.items()}
+    columns |= {f"{name} palloc": ways for name, ways in own.items()}
+    columns |= PEERS | {POSTGRESQL.name: both_calls(POSTGRESQL)}
+    title = "Shared workloads, ns per operation"
+    return [Comparison("shared", title, _shared_rows(columns), _THOROUGH, summary=True)]
 
 
 def exported(subject: Subject) -> list[Comparison]:
@@ -94,7 +97,8 @@ def cursor(subject: Subject) -> list[Comparison]:
     columns: dict[str, Ways] = {
         name: (replace(ways[0], header="mcxt_cursor.h"),) for name, ways in cursors.items()
     }
-    columns |= {"mcxt Bump": (mcxt("mcxt", subject.library),), "PostgreSQL Bump": (POSTGRESQL,)}
+    columns["mcxt Bump"] = both_calls(mcxt("mcxt", subject.library))
+    columns["PostgreSQL Bump"] = both_calls(POSTGRESQL)
     columns |= _columns(BARE_BUMP)
     names = [*(f"fill Bump {size}" for size in FILL_SIZES), "mix", "per row", "per request"]
     rows = [
@@ -246,16 +250,15 @@ def debug(subject: Subject) -> list[Comparison]:
 
 
 def buffers(_subject: Subject) -> list[Comparison]:
-    source = Source("buffers")
     rows = []
     for call in ("memcpy", "pread"):
-        for kilobytes in (8, 64, 1024):
-            task = Task(call, kilobytes * 1024, source=source)
+        for kilobytes, start in ((8, 2048), (64, 2048), (1024, 2048), (8, 0)):
+            task = Task(call, kilobytes * 1024, source=Source("buffers"))
             cells = {
-                f"aligned to {offset}": [Job(GLIBC, replace(task, count=offset))]
+                f"aligned to {offset}": [Job(GLIBC, replace(task, count=start + offset))]
                 for offset in (64, 32, 16, 8, 1)
             }
-            name = f"{call} {kilobytes:,} KB"
+            name = f"{call} {kilobytes:,} KB" + ("" if start else ", early in a page")
             rows.append(Row(name, cells, group=name))
     return [Comparison("buffers", "Copying into a buffer", rows, _BRIEF, relative=True)]
 

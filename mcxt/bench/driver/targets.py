@@ -8,7 +8,7 @@ from statistics import geometric_mean
 
 from .allocators import BARE_BUMP, PEERS, POSTGRESQL
 from .comparison import Comparison
-from .suites import LONG_CHURNS, SCALE_STEPS, THREADED
+from .suites import LONG_CHURNS, SCALE_STEPS
 from .tasks import FILL_SIZES
 
 _TESTS: dict[str, Callable[[float, float], bool]] = {
@@ -61,9 +61,9 @@ def _value(row: str) -> Figures:
     return lambda comparison: {"": comparison.values(row)["mcxt"]}
 
 
-def _rows_divided(pairs: dict[str, tuple[str, str]]) -> Figures:
+def _rows_divided(pairs: dict[str, tuple[str, str]], column: str = "mcxt") -> Figures:
     return lambda comparison: {
-        case: comparison.values(above)["mcxt"] / comparison.values(below)["mcxt"]
+        case: comparison.values(above)[column] / comparison.values(below)[column]
         for case, (above, below) in pairs.items()
     }
 
@@ -100,18 +100,26 @@ def _inverse(figures: Figures) -> Figures:
 
 def _speed_targets() -> Iterator[Target]:
     postgresql = POSTGRESQL.name
-    mean = _mean(_each(postgresql, "mcxt"))
-    for bound in (1.3, 1.7):
-        yield Target("shared", "Speed over PostgreSQL's, geometric mean", "at least", bound, mean)
+    for bound, column, proviso in (
+        (1.3, "mcxt", ""),
+        (1.7, "mcxt", ""),
+        (1.7, "mcxt palloc", ", through palloc alone"),
+    ):
+        measure = f"Speed over PostgreSQL's, geometric mean{proviso}"
+        yield Target("shared", measure, "at least", bound, _mean(_each(postgresql, column)))
     real_peers = [peer for peer in PEERS if peer != BARE_BUMP.name]
     for proviso, peers in (("", list(PEERS)), (", the bare bump aside", real_peers)):
         measure = f"Time over the fastest peer's{proviso}"
         yield Target("shared", measure, "at most", 1.05, _against_fastest(peers))
     pairs = {f"{size} bytes": (f"fill nofree {size}", f"fill Bump {size}") for size in FILL_SIZES}
     yield Target(
-        "shared", "palloc_nofree: time over our Bump's", "at most", 1.05, _rows_divided(pairs)
+        "shared",
+        "palloc_nofree: time over our Bump's",
+        "at most",
+        1.05,
+        _rows_divided(pairs, "mcxt palloc"),
     )
-    nofree = _each(postgresql, "mcxt", "fill nofree")
+    nofree = _each(postgresql, "mcxt palloc", "fill nofree")
     yield Target("shared", "palloc_nofree: speed over PostgreSQL's Bump", "above", 1, nofree)
     exported = _each(postgresql, "exported")
     yield Target("exported", "Exported functions: speed over PostgreSQL's", "above", 1, exported)
@@ -141,7 +149,7 @@ def _scale_targets() -> Iterator[Target]:
             figures = _rows_divided({"": (f"{many:,} {what}", f"{few:,} {what}")})
             measure = f"Time per operation with {many:,} {what} over that with {few:,}"
             yield Target("scale", measure, "at most", _SAME_COST, figures)
-    measure = f"Two threads' rate over one's ({', '.join(THREADED)})"
+    measure = "Two threads' rate over one's"
     yield Target("threads", measure, "at least", 1.9, _each("1 thread", "2 threads"))
 
 
@@ -192,10 +200,7 @@ def _describe(figures: dict[str, float], misses: list[str]) -> str:
 
 
 def judge(target: Target, comparison: Comparison) -> Verdict:
-    """A target is judged only on all of its rows and peers, never on what a filter left."""
     stated = f"{target.test} {target.bound:,g}"
-    if not comparison.complete:
-        return Verdict(target.measure, stated, "a filter left out part of it", "not measured")
     try:
         figures = target.figures(comparison)
     except KeyError:
@@ -211,6 +216,6 @@ def judge(target: Target, comparison: Comparison) -> Verdict:
 
 
 def verdicts(comparisons: list[Comparison]) -> list[Verdict]:
-    """Judges the targets that belong to the given comparisons."""
-    by_key = {comparison.key: comparison for comparison in comparisons}
+    """Judges the comparisons' targets, but never on what a filter left of one."""
+    by_key = {each.key: each for each in comparisons if each.complete}
     return [judge(each, by_key[each.comparison]) for each in TARGETS if each.comparison in by_key]

@@ -1,4 +1,7 @@
-/* What mcxt and PostgreSQL share: the same calls, with the same block sizes. */
+/*
+ * What mcxt and PostgreSQL share: the same calls, with the same block sizes. Chunks come from the
+ * current context, or with PEER_PASSES_CONTEXT from one that each call names.
+ */
 
 typedef struct Region {
     MemoryContext context;
@@ -30,8 +33,13 @@ BENCH_INLINE void region_close(Region *region) {
     MemoryContextDelete(region->context);
 }
 
+#ifdef PEER_PASSES_CONTEXT
+#define region_alloc region_alloc_from
+#define region_alloc_zero(region, size) MemoryContextAllocZero((region)->context, size)
+#else
 #define region_alloc(region, size) ((void)(region), palloc(size))
 #define region_alloc_zero(region, size) ((void)(region), palloc0(size))
+#endif
 #define region_alloc_from(region, size) MemoryContextAlloc((region)->context, size)
 #define region_resize(region, chunk, size) ((void)(region), repalloc(chunk, size))
 #define region_free(region, chunk) ((void)(region), pfree(chunk))

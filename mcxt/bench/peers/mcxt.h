@@ -1,10 +1,15 @@
-/* mcxt, through palloc and the current context. */
+/* mcxt, through its context API. */
 #include <mcxt/mcxt.h>
 
 #define KIND_FOR_NOFREE KIND_ALLOCSET
 #include "mcxt/bench/peers/contexts.h"
 
+#ifdef PEER_PASSES_CONTEXT
+#define region_alloc_nofree(region, size)                                                          \
+    MemoryContextAllocExtended((region)->context, size, MCXT_ALLOC_NOFREE)
+#else
 #define region_alloc_nofree(region, size) ((void)(region), palloc_nofree(size))
+#endif
 #define region_realloc(region, chunk, size)                                                        \
     ((chunk) == NULL ? MemoryContextMalloc((region)->context, size)                                \
                      : MemoryContextRealloc((region)->context, chunk, size))

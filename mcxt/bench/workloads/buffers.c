@@ -24,15 +24,12 @@ void bench_setup(void) {
 static void transfer(Pass *pass, bool from_file) {
     if (pass->size == 0 || pass->size > MAX_SIZE || pass->count >= PAGE)
         worker_fail("the buffer's size or offset is out of range");
-    /* Half a page apart, loads are not mistaken for recent stores with the same low address bits.
-     */
-    const char *source = source_area + PAGE / 2;
     char *target = target_area + pass->count;
     pass->ops_per_batch = MAX_SIZE / pass->size;
     while (pass_next_batch(pass)) {
         for (size_t left = pass->ops_per_batch; left > 0; left--) {
             if (!from_file)
-                memcpy(target, source, pass->size);
+                memcpy(target, source_area, pass->size);
             else if (pread(file, target, pass->size, 0) != (ssize_t)pass->size)
                 worker_fail("pread failed");
             use_chunk(target);
