@@ -7,6 +7,7 @@ mcxt_layer(
         "//mcxt/entry",
         "//mcxt/include",
         "//mcxt/inspect",
+        "//mcxt/shmem",
     ],
 )
 

@@ -16,6 +16,7 @@
 #include "api/inspect.h"
 #include "api/limit.h"
 #include "api/resize.h"
+#include "api/shmem.h"
 #include "api/stats.h"
 #include "api/text.h"
 #include "api/types.h"

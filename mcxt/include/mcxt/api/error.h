@@ -21,6 +21,8 @@ enum {
     MCXT_ERROR_INVALID_OPERATION = 5,
     /** A call to the operating system or the C library failed. */
     MCXT_ERROR_SYSTEM = 6,
+    /** A shared memory segment is foreign, truncated, corrupt or of another version. */
+    MCXT_ERROR_INVALID_SEGMENT = 7,
     MCXT_ERROR_USER = 1000
 };
 

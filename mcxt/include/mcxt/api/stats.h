@@ -57,4 +57,11 @@ typedef enum MemoryContextStatsFormat {
 MCXT_API bool MemoryContextStatsWrite(MemoryContext context, FILE *file,
                                       MemoryContextStatsFormat format);
 
+/**
+ * Writes the subtree's live bytes by allocation site, most first, and flushes the file. It takes a
+ * table from malloc. It fails as MemoryContextStatsWrite does, and always in the release variant,
+ * where it writes a line that says so.
+ */
+MCXT_API bool MemoryContextSitesWrite(MemoryContext context, FILE *file);
+
 #endif

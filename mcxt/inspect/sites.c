@@ -1,0 +1,111 @@
+/* Live bytes by allocation site, from what the debug variants record with each chunk. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "mcxt/inspect/code.h"
+#include "mcxt/inspect/formats.h"
+
+typedef struct allocation_site {
+    uintptr_t caller;
+    size_t bytes;
+    size_t chunks; /* 0 in a vacant place */
+} allocation_site;
+
+/** An open-addressed hash table, at most half full. */
+typedef struct site_table {
+    allocation_site *sites;
+    size_t capacity;
+    size_t count;
+    bool out_of_memory;
+} site_table;
+
+static allocation_site *place_of_site(const site_table *table, uintptr_t caller) {
+    size_t at = (size_t)(caller * MCXT_LINK_DECODER >> 32);
+    for (;; at++) {
+        allocation_site *site = &table->sites[at & (table->capacity - 1)];
+        if (site->chunks == 0 || site->caller == caller)
+            return site;
+    }
+}
+
+static bool grow_site_table(site_table *table) {
+    site_table larger = {.capacity = mcxt_max(2 * table->capacity, 16), .count = table->count};
+    larger.sites = calloc(larger.capacity, sizeof *larger.sites);
+    if (larger.sites == NULL)
+        return false;
+    for (size_t at = 0; at < table->capacity; at++) {
+        if (table->sites[at].chunks != 0)
+            *place_of_site(&larger, table->sites[at].caller) = table->sites[at];
+    }
+    free(table->sites);
+    *table = larger;
+    return true;
+}
+
+static void count_site_chunk(void *arg, const char *chunk, size_t size, const void *caller) {
+    (void)chunk;
+    site_table *table = arg;
+    if (table->out_of_memory || (2 * table->count >= table->capacity && !grow_site_table(table))) {
+        table->out_of_memory = true;
+        return;
+    }
+    allocation_site *site = place_of_site(table, (uintptr_t)caller);
+    table->count += site->chunks == 0;
+    *site = (allocation_site){(uintptr_t)caller, site->bytes + size, site->chunks + 1};
+}
+
+/* Most bytes first, and vacant places last. */
+static int compare_sites(const void *left, const void *right) {
+    const allocation_site *a = left;
+    const allocation_site *b = right;
+    if (a->bytes != b->bytes)
+        return a->bytes > b->bytes ? -1 : 1;
+    if (a->chunks != b->chunks)
+        return a->chunks > b->chunks ? -1 : 1;
+    return (a->caller > b->caller) - (a->caller < b->caller);
+}
+
+static void write_site_lines(mcxt_output *output, const site_table *table) {
+    allocation_site total = {0};
+    if (table->count != 0)
+        qsort(table->sites, table->capacity, sizeof *table->sites, compare_sites);
+    for (size_t at = 0; at < table->count; at++) {
+        const allocation_site *site = &table->sites[at];
+        total.bytes += site->bytes;
+        total.chunks += site->chunks;
+        mcxt_output_format(output, "%zu bytes in %zu chunks: ", site->bytes, site->chunks);
+        mcxt_output_call_site(output, site->caller);
+        mcxt_output_end_line(output);
+    }
+    mcxt_output_format(output, "Grand total: %zu bytes in %zu chunks from %zu sites", total.bytes,
+                       total.chunks, table->count);
+    mcxt_output_end_line(output);
+}
+
+/* The reason goes in the file too, for a caller that ignores the result. */
+static bool decline_sites(mcxt_output *output, int code, int error, const char *reason) {
+    mcxt_output_format(output, "allocation sites are unavailable: %s", reason);
+    mcxt_output_end_line(output);
+    mcxt_output_finish(output);
+    mcxt_error_record(code, "allocation sites are unavailable: %s", reason);
+    errno = error;
+    return false;
+}
+
+bool MemoryContextSitesWrite(MemoryContext context, FILE *file) {
+    mcxt_require_context(context, "MemoryContextSitesWrite");
+    mcxt_output output;
+    mcxt_output_start(&output, file, "MemoryContextSitesWrite");
+    site_table table = {0};
+    MCXT_FOR_SUBTREE(each, context) {
+        if (!mcxt_hook_for_each_chunk(each, count_site_chunk, &table))
+            return decline_sites(&output, MCXT_ERROR_INVALID_OPERATION, ENOTSUP,
+                                 "the release variant does not record them; use mcxt-checking");
+    }
+    if (!table.out_of_memory)
+        write_site_lines(&output, &table);
+    free(table.sites);
+    if (table.out_of_memory)
+        return decline_sites(&output, MCXT_ERROR_OUT_OF_MEMORY, ENOMEM, "out of memory");
+    return mcxt_output_finish(&output);
+}

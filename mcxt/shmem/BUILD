@@ -1,0 +1,11 @@
+load("//ci:library.bzl", "mcxt_layer")
+
+mcxt_layer(
+    name = "shmem",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//mcxt:__pkg__"],
+    deps = [
+        "//mcxt/errors",
+    ],
+)
