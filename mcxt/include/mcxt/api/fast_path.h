@@ -108,6 +108,10 @@ MCXT_INLINE void *mcxt_fast_carve(mcxt_fast_state *state, size_t size) {
 /** Takes a chunk from its class's freelist, or else carves one. */
 MCXT_INLINE void *mcxt_fast_classed(mcxt_fast_state *state, size_t size) {
     size_t index = (size - 1) / 8;
+    /* No context opens a wider range, but gcc would warn a caller whose size is known to be large.
+     */
+    if (index >= MCXT_INLINE_CLASS_LIMIT / 8)
+        __builtin_unreachable();
     size_t size_class = mcxt_class_table.size_class[index];
     char *chunk = state->freelists[size_class];
     if (MCXT_LIKELY(chunk == NULL)) {
