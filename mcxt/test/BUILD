@@ -1,0 +1,66 @@
+load("//ci:defs.bzl", "CROSS_BUILDS", "UNIT_BUILDS", "mcxt_library", "mcxt_test")
+
+# It supplies main.
+mcxt_library(
+    name = "support",
+    testonly = True,
+    srcs = [
+        "entry_points.c",
+        "harness.c",
+        "support.c",
+    ],
+    hdrs = [
+        "entry_points.h",
+        "harness.h",
+        "support.h",
+    ],
+    tags = ["manual"],
+    visibility = ["//mcxt:__subpackages__"],
+    deps = [
+        "//ci/cmocka",
+        "//mcxt",
+    ],
+)
+
+# One program holds them all, to keep cold builds short. An argument picks a file or a test:
+#   ci/bazelw run //mcxt/test:unit_test_asan -- slab_test
+mcxt_test(
+    name = "unit_test",
+    srcs = glob(["*_test.c"]),
+    builds = UNIT_BUILDS + CROSS_BUILDS,
+    deps = [
+        ":support",
+        "//mcxt/base",
+    ],
+)
+
+mcxt_test(
+    name = "thread_test",
+    srcs = ["thread_test.c"],
+    builds = ["tsan"],
+    deps = [":support"],
+)
+
+# The sanitizers and Valgrind replace malloc themselves.
+mcxt_test(
+    name = "malloc_use_test",
+    srcs = ["glibc/malloc_use_test.c"],
+    builds = [
+        "release",
+        "checking",
+    ],
+    deps = [":support"],
+)
+
+# MSan would need the C++ library rebuilt.
+mcxt_test(
+    name = "cxx_test",
+    srcs = ["cxx_test.cc"],
+    builds = [
+        "release",
+        "checking",
+        "valgrind",
+        "asan",
+    ],
+    deps = [":support"],
+)

@@ -1,0 +1,111 @@
+/* Runs the registered tests: all of them, or the groups and tests that the arguments name. */
+#include "harness.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_TESTS = 1024, MAX_NAME = 160, DEFAULT_BOUND = 16 << 20 };
+
+typedef struct Test {
+    char group[MAX_NAME];
+    char name[MAX_NAME];
+    void (*body)(void);
+    void (*kind_body)(MemoryContextKind);
+    MemoryContextKind kind;
+} Test;
+
+static Test tests[MAX_TESTS];
+static size_t test_count;
+
+static Test *add_test(const char *file, const char *name, const char *suffix) {
+    if (test_count == MAX_TESTS) {
+        (void)fputs("too many tests: raise MAX_TESTS\n", stderr);
+        abort();
+    }
+    Test *test = &tests[test_count++];
+    const char *slash = strrchr(file, '/');
+    const char *base = slash != NULL ? slash + 1 : file;
+    (void)snprintf(test->group, MAX_NAME, "%.*s", (int)strcspn(base, "."), base);
+    (void)snprintf(test->name, MAX_NAME, "%s%s", name, suffix);
+    return test;
+}
+
+void register_test(const char *file, const char *name, void (*body)(void)) {
+    add_test(file, name, "")->body = body;
+}
+
+void register_kind_test(const char *file, const char *name, void (*body)(MemoryContextKind),
+                        unsigned kinds) {
+    static const char *const suffixes[] = {"/AllocSet", "/Generation", "/Slab", "/Bump"};
+    for (unsigned kind = 0; kind < LENGTH(suffixes); kind++) {
+        if (kinds & (1U << kind)) {
+            Test *test = add_test(file, name, suffixes[kind]);
+            test->kind_body = body;
+            test->kind = (MemoryContextKind)kind;
+        }
+    }
+}
+
+void check_contains(const char *text, const char *part, const char *file, int line) {
+    if (strstr(text, part) == NULL)
+        fail_msg("%s:%d: \"%s\" does not contain \"%s\"", file, line, text, part);
+}
+
+void check_error(bool raised, int code, const char *text, const char *file, int line) {
+    if (!raised)
+        fail_msg("%s:%d: no error was raised", file, line);
+    if (mcxt_error_code() != code)
+        fail_msg("%s:%d: code %d, not %d: %s", file, line, mcxt_error_code(), code,
+                 mcxt_error_message());
+    check_contains(mcxt_error_message(), text, file, line);
+}
+
+static void fail_on_error(int code, const char *message) {
+    fail_msg("uncaught error %d: %s", code, message);
+}
+
+static void run_in_fixture(void **state) {
+    const Test *test = *state;
+    mcxt_set_error_handler(fail_on_error);
+    FlushErrorState();
+    MemoryContextSetQuarantine(DEFAULT_BOUND);
+    MemoryContextSetCacheLimit(DEFAULT_BOUND);
+    MemoryContextSwitchTo(AllocSetContextCreate(TopMemoryContext, "test", ALLOCSET_DEFAULT_SIZES));
+    if (test->body != NULL)
+        test->body();
+    else
+        test->kind_body(test->kind);
+    MemoryContextSwitchTo(TopMemoryContext);
+    MemoryContextCheck(TopMemoryContext);
+    MemoryContextReset(TopMemoryContext);
+    MemoryContextSetQuarantine(0); /* or every later audit would read it all again */
+}
+
+static bool is_chosen(const Test *test, int argc, char **argv) {
+    for (int i = 1; i < argc; i++) {
+        if (strcmp(argv[i], test->group) == 0 || strncmp(argv[i], test->name, strlen(argv[i])) == 0)
+            return true;
+    }
+    return argc < 2;
+}
+
+int main(int argc, char **argv) {
+    static struct CMUnitTest group[MAX_TESTS];
+    size_t size = 0;
+    size_t chosen = 0;
+    int failed = 0;
+    for (size_t i = 0; i < test_count; i++) {
+        Test *test = &tests[i];
+        if (is_chosen(test, argc, argv))
+            group[size++] = (struct CMUnitTest){
+                .name = test->name, .test_func = run_in_fixture, .initial_state = test};
+        if (size > 0 && (i + 1 == test_count || strcmp(test->group, test[1].group) != 0)) {
+            failed += _cmocka_run_group_tests(test->group, group, size, NULL, NULL);
+            chosen += size;
+            size = 0;
+        }
+    }
+    printf("%s: %zu tests, %d failed\n", mcxt_variant(), chosen, failed);
+    return chosen == 0 || failed != 0;
+}

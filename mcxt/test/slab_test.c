@@ -1,0 +1,130 @@
+/* Where a Slab puts its chunks, and which sizes it takes. */
+#include "entry_points.h"
+
+TEST(a_slab_serves_exactly_its_size_however_small_or_odd) {
+    for (size_t size = 1; size < 3000; size = size < 20 ? size + 1 : size * 2 + 1) {
+        MemoryContext slab = SlabContextCreate(CurrentMemoryContext, "odd", 8 * KB, size);
+        void *chunks[60];
+        for (size_t i = 0; i < 2 * LENGTH(chunks); i++) {
+            size_t at = i % LENGTH(chunks);
+            if (i != at)
+                pfree(chunks[at]);
+            chunks[at] = fill(MemoryContextAlloc(slab, size), size, at);
+            ASSERT_ALIGNED(chunks[at], 8);
+        }
+        for (size_t i = 0; i < LENGTH(chunks); i++)
+            assert_true(is_filled(chunks[i], size, i));
+        ASSERT_RAISES(MCXT_ERROR_INVALID_SIZE, "", MemoryContextAlloc(slab, size - 1));
+        ASSERT_RAISES(MCXT_ERROR_INVALID_SIZE, "", MemoryContextAlloc(slab, size + 1));
+    }
+}
+
+TEST(any_other_size_is_an_error_through_every_entry_point) {
+    MemoryContext slab = create(MCXT_KIND_SLAB);
+    MemoryContextSwitchTo(slab);
+    void *chunk = fill(palloc(CHUNK), CHUNK, 0);
+    const char *message = "unexpected alloc chunk size";
+    const size_t sizes[] = {0, CHUNK - 1, CHUNK + 1, 100000};
+    for (size_t i = 0; i < 2 * LENGTH(sizes); i++) {
+        size_t size = sizes[i / 2];
+        MemoryContextSetNoFree(slab, i % 2);
+        FOR_EACH_ENTRY(allocators, entry, flags) {
+            ASSERT_RAISES(MCXT_ERROR_INVALID_SIZE, message, entry->call(NULL, size, flags));
+        }
+        FOR_EACH_ENTRY(resizers, entry, flags) {
+            ASSERT_RAISES(MCXT_ERROR_INVALID_SIZE, "", entry->call(chunk, size, flags));
+        }
+        assert_null(MemoryContextMalloc(slab, size));
+    }
+    assert_true(is_filled(chunk, CHUNK, 0));
+}
+
+TEST(a_block_must_hold_a_chunk) {
+    const size_t sizes[] = {0, 8 * KB, 100000, MaxAllocSize + 1, SIZE_MAX - 7, SIZE_MAX};
+    for (size_t i = 0; i < LENGTH(sizes); i++)
+        ASSERT_RAISES(MCXT_ERROR_INVALID_ARGUMENT, "size",
+                      SlabContextCreate(CurrentMemoryContext, "tight", 8 * KB, sizes[i]));
+    size_t accepted = 0;
+    for (size_t size = 600; size <= KB; size += 4) {
+        MemoryContextOptions options = {MCXT_KIND_SLAB, .init_block_size = KB, .chunk_size = size};
+        MemoryContext slab = MemoryContextTryCreate(CurrentMemoryContext, "tight", &options);
+        for (size_t i = 0; slab != NULL && i < 3; i++, accepted++)
+            fill(MemoryContextAlloc(slab, size), size, i);
+    }
+    assert_true(accepted > 0);
+}
+
+enum { BLOCKS = 40, MOST_PER_BLOCK = 128 };
+
+typedef struct FullSlab {
+    MemoryContext context;
+    size_t per_block;
+    void *chunks[BLOCKS][MOST_PER_BLOCK];
+} FullSlab;
+
+static FullSlab *create_full_slab(void) {
+    MemoryContextSetQuarantine(0);
+    FullSlab *slab = palloc0_object(FullSlab);
+    slab->context = create(MCXT_KIND_SLAB);
+    /* The block that holds the context may hold some chunks too. */
+    grow_to(slab->context, held(slab->context) + 1);
+    size_t before = held(slab->context);
+    void *first = NULL;
+    for (; held(slab->context) == before; slab->per_block++)
+        first = MemoryContextAlloc(slab->context, CHUNK);
+    assert_in_range(slab->per_block, 40, MOST_PER_BLOCK);
+    for (size_t i = 0; i < BLOCKS * slab->per_block; i++)
+        slab->chunks[i / slab->per_block][i % slab->per_block] =
+            i == 0 ? first : MemoryContextAlloc(slab->context, CHUNK);
+    return slab;
+}
+
+static void free_from_block(FullSlab *slab, size_t block, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        pfree(slab->chunks[block][i]);
+}
+
+static void assert_served_from_block(FullSlab *slab, size_t block, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        assert_in_range((uintptr_t)MemoryContextAlloc(slab->context, CHUNK),
+                        (uintptr_t)slab->chunks[block][0],
+                        (uintptr_t)slab->chunks[block][slab->per_block - 1]);
+}
+
+TEST(the_fullest_block_is_used_first) {
+    for (size_t order = 0; order < 3; order++) {
+        FullSlab *slab = create_full_slab();
+        const size_t freed[] = {2, slab->per_block / 2, slab->per_block - 1};
+        for (size_t i = 0; i < 3; i++)
+            free_from_block(slab, (order + i) % 3, freed[(order + i) % 3]);
+        for (size_t block = 0; block < 3; block++)
+            assert_served_from_block(slab, block, freed[block]);
+    }
+}
+
+TEST(empty_blocks_are_given_up_beyond_a_small_reserve) {
+    FullSlab *slab = create_full_slab();
+    size_t full = held(slab->context);
+    free_from_block(slab, 0, slab->per_block);
+    assert_int_equal(held(slab->context), full);
+    for (size_t block = 1; block < BLOCKS; block++)
+        free_from_block(slab, block, slab->per_block);
+    size_t reserve = held(slab->context) - (full - BLOCKS * SLAB_DEFAULT_BLOCK_SIZE);
+    assert_in_range(reserve, SLAB_DEFAULT_BLOCK_SIZE, 11 * SLAB_DEFAULT_BLOCK_SIZE);
+    size_t before = held(slab->context);
+    for (size_t i = 0; i < reserve / SLAB_DEFAULT_BLOCK_SIZE * slab->per_block; i++)
+        MemoryContextAlloc(slab->context, CHUNK);
+    assert_int_equal(held(slab->context), before);
+}
+
+TEST(a_slab_is_empty_once_every_chunk_is_freed) {
+    MemoryContext slab = create(MCXT_KIND_SLAB);
+    void *chunks[400];
+    for (size_t i = 0; i < LENGTH(chunks); i++)
+        chunks[i] = MemoryContextAlloc(slab, CHUNK);
+    for (size_t i = 0; i < LENGTH(chunks); i++) {
+        assert_false(MemoryContextIsEmpty(slab));
+        pfree(chunks[i * 7 % LENGTH(chunks)]);
+    }
+    assert_true(MemoryContextIsEmpty(slab));
+}

@@ -1,0 +1,234 @@
+#include "support.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
+static bool is_variant(const char *name) { return strcmp(mcxt_variant(), name) == 0; }
+
+bool is_release(void) { return IS_RELEASE; }
+
+bool is_fast(void) {
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+    return false;
+#else
+    return is_release();
+#endif
+}
+
+bool is_watched(void) { return !is_release() && !is_variant("checking"); }
+
+size_t scaled(size_t count) {
+    if (is_fast())
+        return count;
+    return count / (is_variant("valgrind") ? 100 : 20) + 1;
+}
+
+MemoryContextOptions options_for(MemoryContextKind kind) {
+    return (MemoryContextOptions){.kind = kind, .chunk_size = kind == MCXT_KIND_SLAB ? CHUNK : 0};
+}
+
+MemoryContext create(MemoryContextKind kind) {
+    MemoryContextOptions options = options_for(kind);
+    return MemoryContextCreateExtended(CurrentMemoryContext, "subject", &options);
+}
+
+MemoryContext create_under(MemoryContext parent, const char *name) {
+    return AllocSetContextCreate(parent, name, ALLOCSET_SMALL_SIZES);
+}
+
+MemoryContextCounters consumed(MemoryContext context) {
+    MemoryContextCounters counters;
+    MemoryContextMemConsumed(context, &counters);
+    return counters;
+}
+
+size_t held(MemoryContext context) { return MemoryContextMemAllocated(context, false); }
+
+void grow_to(MemoryContext context, size_t bytes) {
+    while (held(context) < bytes)
+        fill(MemoryContextAlloc(context, CHUNK), CHUNK, 0);
+}
+
+size_t exhaust(MemoryContext context) {
+    size_t count = 0;
+    while (MemoryContextAllocExtended(context, CHUNK, MCXT_ALLOC_NO_OOM) != NULL)
+        assert_true(++count < MB);
+    return count;
+}
+
+void assert_usable(MemoryContext context) {
+    assert_true(is_zero(MemoryContextAllocZero(context, CHUNK), CHUNK));
+    MemoryContextCheck(context);
+}
+
+/* The pattern repeats at a prime, so it can be written and compared a stretch at a time. */
+enum { PERIOD = 251 };
+
+void *fill(void *chunk, size_t size, size_t seed) {
+    unsigned char *bytes = chunk;
+    for (size_t i = 0; i < size && i < PERIOD; i++)
+        bytes[i] = (unsigned char)((seed % PERIOD + i) % PERIOD + 1);
+    for (size_t done = PERIOD; done < size; done *= 2)
+        memcpy(bytes + done, bytes, size - done < done ? size - done : done);
+    return chunk;
+}
+
+/* Whether the bytes are these first ones, over and over. */
+static bool repeats(const char *bytes, size_t size, const char *first) {
+    if (size <= PERIOD)
+        return memcmp(bytes, first, size) == 0;
+    return memcmp(bytes, first, PERIOD) == 0 && memcmp(bytes, bytes + PERIOD, size - PERIOD) == 0;
+}
+
+bool is_filled(const void *chunk, size_t size, size_t seed) {
+    char first[PERIOD];
+    return repeats(chunk, size, fill(first, size < PERIOD ? size : PERIOD, seed));
+}
+
+bool is_zero(const void *chunk, size_t size) {
+    static const char zeros[PERIOD];
+    return repeats(chunk, size, zeros);
+}
+
+uint64_t next_random(uint64_t *state) {
+    *state ^= *state << 13;
+    *state ^= *state >> 7;
+    *state ^= *state << 17;
+    return *state;
+}
+
+size_t next_size(size_t size) {
+    size_t power = 1;
+    while (power < size)
+        power *= 2;
+    if (size < (is_fast() ? 1100 : 40) || size + 1 >= power)
+        return size + 1;
+    size_t next = size + power / 7;
+    return next < power ? next : power - 1;
+}
+
+/* What lies before each block of a WatchedSource. */
+typedef struct Prefix {
+    void *allocation;
+    size_t size;
+} Prefix;
+
+static void *watched_allocate(void *arg, size_t size) {
+    WatchedSource *watched = arg;
+    watched->last_request = size;
+    if (++watched->requests == watched->refuse_request || size > watched->refuse_above)
+        return NULL;
+    void *allocation = NULL;
+    size_t offset = 16 * (1 + watched->requests % 4);
+    if (posix_memalign(&allocation, 64, offset + size) != 0)
+        return NULL;
+    Prefix *block = (Prefix *)((char *)allocation + offset);
+    block[-1] = (Prefix){allocation, size};
+    watched->live_blocks++;
+    watched->live_bytes += size;
+    if (watched->requests == 1)
+        watched->record_bytes = size;
+    return memset(block, 0xa5, size);
+}
+
+static void watched_free(void *arg, void *block, size_t size) {
+    WatchedSource *watched = arg;
+    Prefix prefix = ((Prefix *)block)[-1];
+    assert_int_equal(size, prefix.size);
+    watched->live_blocks--;
+    watched->live_bytes -= size;
+    /* A tool objects here if the block came back poisoned. */
+    void *(*volatile overwrite)(void *, int, size_t) = memset;
+    overwrite(block, 0x5a, size);
+    free(prefix.allocation);
+}
+
+static void *watched_resize(void *arg, void *block, size_t old_size, size_t size) {
+    WatchedSource *watched = arg;
+    watched->resizes++;
+    void *moved = watched_allocate(arg, size);
+    if (moved != NULL) {
+        memcpy(moved, block, old_size < size ? old_size : size);
+        watched_free(arg, block, old_size);
+    }
+    return moved;
+}
+
+void watch_source(WatchedSource *watched, bool can_resize) {
+    *watched = (WatchedSource){
+        .source = {watched_allocate, watched_free, can_resize ? watched_resize : NULL, watched},
+        .refuse_above = 64 * MB};
+}
+
+MemoryContext create_watched(MemoryContextKind kind, WatchedSource *watched) {
+    watch_source(watched, true);
+    MemoryContextOptions options = options_for(kind);
+    options.source = &watched->source;
+    return MemoryContextCreateExtended(NULL, "watched", &options);
+}
+
+void delete_watched(MemoryContext context, const WatchedSource *watched) {
+    MemoryContextCheck(context);
+    MemoryContextDelete(context);
+    assert_int_equal(watched->live_blocks, 0);
+    assert_int_equal(watched->live_bytes, 0);
+}
+
+void *run_in_thread(void *(*body)(void *), void *arg) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    void *result = NULL;
+    assert_int_equal(pthread_attr_init(&attributes), 0);
+    assert_int_equal(pthread_attr_setstacksize(&attributes, 256 * KB), 0);
+    assert_int_equal(pthread_create(&thread, &attributes, body, arg), 0);
+    assert_int_equal(pthread_join(thread, &result), 0);
+    pthread_attr_destroy(&attributes);
+    return result;
+}
+
+static void become_child(void (*body)(void), int errors) {
+    const struct rlimit no_core = {0, 0};
+    setrlimit(RLIMIT_CORE, &no_core);
+    dup2(errors, STDERR_FILENO);
+    /* cmocka would catch these, and go on to run the other tests in the child. */
+    const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+    for (size_t i = 0; i < LENGTH(signals); i++)
+        (void)signal(signals[i], SIG_DFL);
+    mcxt_set_error_handler(NULL);
+    body();
+    _exit(0);
+}
+
+Outcome run_in_child(void (*body)(void)) {
+    Outcome outcome;
+    memset(&outcome, 0, sizeof outcome);
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    (void)fflush(NULL);
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child == 0)
+        become_child(body, ends[1]);
+    close(ends[1]);
+    size_t length = 0;
+    for (char byte = 0; read(ends[0], &byte, 1) == 1;) {
+        if (length + 1 < sizeof outcome.errors)
+            outcome.errors[length++] = byte;
+    }
+    close(ends[0]);
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    return outcome;
+}
