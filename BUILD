@@ -12,3 +12,8 @@ alias(
     name = "dist",
     actual = "//ci/package:dist",
 )
+
+alias(
+    name = "demo",
+    actual = "//mcxt/examples/demo",
+)
