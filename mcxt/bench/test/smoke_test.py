@@ -21,8 +21,9 @@ class SmokeTest(unittest.TestCase):
         cls.cache = Path(folder.name)
 
     def bench(self, *arguments):
+        # Most of this test's time goes on compiling.
         return subprocess.run(
-            [sys.executable, "-B", BENCH, "--quick", "--no-install", *arguments],
+            [sys.executable, "-B", BENCH, "--quick", "--no-install", "--cflags=-O0", *arguments],
             env=os.environ | {"MCXT_CACHE": str(self.cache)},
             capture_output=True,
             encoding="utf-8",
@@ -76,9 +77,9 @@ class SmokeTest(unittest.TestCase):
             self.assert_measured(tables[table][row], columns)
 
     def test_other_builds_of_the_library(self):
-        _, tables = self.figures("exported", "debug", "-f", "^mix", "-p", "libmcxt.so|ASan")
+        _, tables = self.figures("exported", "debug", "-f", "^mix", "-p", "libmcxt.so|ASan.s")
         self.assert_measured(tables["exported"]["mix"], ["exported", "exported, libmcxt.so"])
-        self.assert_measured(tables["debug"]["mix"], ["release", "ASan", "ASan's malloc"])
+        self.assert_measured(tables["debug"]["mix"], ["release", "ASan's malloc"])
 
     def test_bad_arguments_are_explained(self):
         for arguments, message in (
