@@ -30,6 +30,7 @@ filegroup(
     srcs = [
         "mcxt.h",
         "payload.py",
+        ":sources",
     ],
 )
 

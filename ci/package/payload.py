@@ -16,7 +16,8 @@ def version() -> str:
 
 def headers() -> dict[str, bytes]:
     """Returns the public headers, by name."""
-    return {"mcxt.h": (BUILT / "mcxt.h").read_bytes()}
+    paths = [BUILT / "mcxt.h", Path("mcxt/include/mcxt/mcxt.hpp")]
+    return {path.name: path.read_bytes() for path in paths}
 
 
 def user_path(argument: str) -> Path:

@@ -27,6 +27,8 @@ class Dist(unittest.TestCase):
         archive = make_archive()
         run("tar", "-xf", archive, cwd=archive.parent)
         folder = archive.parent / archive.name.removesuffix(".tar.gz")
+        names = sorted(path.name for path in folder.iterdir())
+        self.assertEqual(names, ["mcxt.c", "mcxt.h", "mcxt.hpp"])
         sources = ["-DTWO_FILES", f"-I{folder}", CONSUMER, folder / "mcxt.c"]
         for variant, defines in DEFINES.items():
             for compiler in compilers(variant):

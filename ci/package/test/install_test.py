@@ -111,6 +111,16 @@ class Consuming(unittest.TestCase):
                 flags = pkg_config("--cflags", "--libs", "mcxt")
                 program = build(compiler, "-std=c++11", *STRICT, "-xc++", CONSUMER, *flags)
                 check_consumer(program, "release")
+                header = installed() / "include/mcxt/mcxt.hpp"
+                run(
+                    compiler,
+                    "-std=c++17",
+                    *STRICT,
+                    "-fsyntax-only",
+                    f"-include{header}",
+                    "-xc++",
+                    "/dev/null",
+                )
 
     def test_cmake(self):
         project = new_folder()
