@@ -41,15 +41,21 @@ static void output_code_file(mcxt_output *output, const char *file) {
     mcxt_output_name(output, file != NULL ? file : "(unknown)", SIZE_MAX, MCXT_NAME_TEXT);
 }
 
+/* The sanitizer gives a string for each inlined frame. The first may be palloc's own. */
+static const char *first_program_frame(const char *frames) {
+    const char *frame = frames;
+    while (strstr(frame, "mcxt/api/") != NULL || strstr(frame, "/mcxt.h:") != NULL)
+        frame += strlen(frame) + 1;
+    return frame[0] != '\0' && frame[0] != '<' ? frame : NULL;
+}
+
 static void output_code_function(mcxt_output *output, uintptr_t return_address) {
-    char symbolized[512] = "";
-    const char *name = NULL;
-    Dl_info symbol = {0};
+    char frames[1024] = "";
     if (__sanitizer_symbolize_pc != NULL)
-        __sanitizer_symbolize_pc((void *)return_address, "%f %S", symbolized, sizeof symbolized);
-    if (symbolized[0] != '\0' && symbolized[0] != '<')
-        name = symbolized;
-    else if (dladdr != NULL && dladdr((void *)(return_address - 1), &symbol) != 0)
+        __sanitizer_symbolize_pc((void *)return_address, "%f %S", frames, sizeof frames - 1);
+    const char *name = first_program_frame(frames);
+    Dl_info symbol = {0};
+    if (name == NULL && dladdr != NULL && dladdr((void *)(return_address - 1), &symbol) != 0)
         name = symbol.dli_sname;
     if (name == NULL)
         return;

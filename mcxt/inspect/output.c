@@ -21,10 +21,11 @@ static void drain_output(mcxt_output *output, bool flush) {
         return;
     int saved_errno = errno;
     errno = 0;
-    /* A line-buffered stream can lose a write and show it only in its error flag. */
+    /* A line-buffered stream can lose a write and show it only in its error flag, and in errno. */
     bool had_error = ferror(output->file) != 0;
     if (fwrite(output->line, 1, size, output->file) != size ||
-        (flush && fflush(output->file) != 0) || (!had_error && ferror(output->file)))
+        (flush && fflush(output->file) != 0) ||
+        (ferror(output->file) && (!had_error || errno != 0)))
         output->error = errno != 0 ? errno : EIO;
     errno = saved_errno;
 }

@@ -1,0 +1,1 @@
+exports_files(["mcxt_gdb.py"])

@@ -1,0 +1,34 @@
+load("//ci:defs.bzl", "mcxt_binary")
+
+# The release layout from both compilers, and the debug layout with and without a tool's note.
+BUILDS = [
+    "release",
+    "clang",
+    "checking",
+    "valgrind",
+]
+
+mcxt_binary(
+    name = "subject",
+    testonly = True,
+    srcs = ["subject.c"],
+    builds = BUILDS,
+    deps = ["//mcxt"],
+)
+
+[sh_test(
+    name = "gdb_test_" + build,
+    size = "small",
+    timeout = "moderate",
+    srcs = ["gdb_test.py"],
+    args = [
+        "$(rootpath //mcxt/debugger:mcxt_gdb.py)",
+        "$(rootpath :subject_%s)" % build,
+    ],
+    data = [
+        "subject.c",
+        ":subject_" + build,
+        "//mcxt/debugger:mcxt_gdb.py",
+    ],
+    tags = [build],
+) for build in BUILDS]

@@ -1,0 +1,72 @@
+#include "segments.h"
+
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#define FOLDER "/dev/shm"
+
+enum { PATIENCE_SECONDS = 100 };
+
+static char file[96];
+
+static void remove_file(void) { unlink(file); }
+
+const char *fresh_name(void) {
+    if (file[0] == '\0') {
+        /* Sandboxes share the folder, but give their processes the same numbers. */
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now);
+        (void)snprintf(file, sizeof file, FOLDER "/mcxt_test_%d_%ld", getpid(), (long)now.tv_nsec);
+        assert_int_equal(atexit(remove_file), 0);
+    }
+    remove_file();
+    return file + strlen(FOLDER);
+}
+
+const char *segment_file(void) { return file; }
+
+pid_t spawn(bool (*body)(void *), void *arg) {
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child != 0)
+        return child;
+    mcxt_set_error_handler(NULL);
+    (void)signal(SIGSEGV, SIG_DFL);
+    (void)signal(SIGBUS, SIG_DFL);
+    alarm(PATIENCE_SECONDS);
+    _exit(body(arg) ? 0 : 1);
+}
+
+static int status_of(pid_t child) {
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    return status;
+}
+
+void join(pid_t child) { assert_int_equal(status_of(child), 0); }
+
+void kill_child(pid_t child) {
+    assert_int_equal(kill(child, SIGKILL), 0);
+    int status = status_of(child);
+    assert_true(status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL));
+}
+
+void wait_for(const atomic_int *counter, int value) {
+    for (time_t start = time(NULL); *counter < value; usleep(100)) {
+        if (time(NULL) - start > PATIENCE_SECONDS)
+            abort();
+    }
+}
+
+static bool list_one(const ShmemStructInfo *info, void *arg) {
+    const char **text = arg;
+    *text = psprintf("%s%s:%zu%s ", *text, info->name, info->size, info->ready ? "" : "?");
+    return true;
+}
+
+const char *listing(ShmemSegment segment) {
+    const char *text = "";
+    assert_true(ShmemSegmentWalk(segment, list_one, &text));
+    return text;
+}
