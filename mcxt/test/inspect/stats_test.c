@@ -205,7 +205,8 @@ static void *print_in_every_way(void *root) {
 }
 
 TEST(a_long_chain_prints_on_a_small_stack) {
-    /* A million take a gigabyte, so one build has them. Recursion would overflow on the rest too. */
+    /* A million take a gigabyte, so one build has them. Recursion would overflow on the rest too.
+     */
     const char *build = getenv("MCXT_BUILD");
     size_t length = build != NULL && strcmp(build, "release") == 0 ? 1000000 : 10000;
     MemoryContext root = create_under(CurrentMemoryContext, "root");
