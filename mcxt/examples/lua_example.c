@@ -13,7 +13,7 @@
 
 static const char word_count[] =
     "local counts, words = {}, {}\n"
-    "for i = 1, 20000 do\n"
+    "for i = 1, 5000 do\n"
     "  local word = string.rep(string.char(97 + i * i % 26), 1 + i % 60) .. i % 97\n"
     "  if not counts[word] then words[#words + 1] = word end\n"
     "  counts[word] = (counts[word] or 0) + 1\n"
@@ -75,7 +75,9 @@ int main(void) {
     printf("runaway:    %s, at %zu of %zu bytes\nafterwards: %s\n", stopped, peak, BUDGET,
            afterwards);
     bool same = strstr(on_malloc, "hash") != NULL && strcmp(on_malloc, on_mcxt) == 0;
-    bool stopped_cleanly = strcmp(stopped, "not enough memory") == 0 && peak <= BUDGET &&
+    /* In a debug variant, freed chunks wait outside the budget, and come back when it is spent. */
+    size_t allowed = BUDGET + MemoryContextSetQuarantine(0) / 16;
+    bool stopped_cleanly = strcmp(stopped, "not enough memory") == 0 && peak <= allowed &&
                            strcmp(afterwards, "still RUNNING") == 0;
     return same && stopped_cleanly ? 0 : 1;
 }

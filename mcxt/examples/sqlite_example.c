@@ -10,11 +10,12 @@
 
 static const char workload[] =
     "CREATE TABLE item (id INTEGER PRIMARY KEY, shelf INTEGER, label TEXT);"
-    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)"
-    "  INSERT INTO item SELECT i, i * 7919 % 1000, 'item ' || i FROM n;"
-    "CREATE INDEX by_shelf ON item (shelf);"
+    "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 999)"
+    "  INSERT INTO item SELECT NULL, b.i * 7919 % 1000, 'item ' || a.i FROM n a, n b"
+    "  WHERE a.i < 100;"
+    "CREATE INDEX by_shelf ON item (shelf) WHERE shelf < 100;"
     "UPDATE item SET label = label || hex(zeroblob(id % 900)) WHERE shelf < 20;"
-    "DELETE FROM item WHERE shelf > 950;"
+    "DELETE FROM item WHERE shelf = 50;"
     "SELECT count(*), sum(shelf), sum(length(label)) FROM item;"
     "SELECT shelf, length(group_concat(label)) FROM item WHERE shelf < 3 GROUP BY shelf;"
     "PRAGMA integrity_check;";

@@ -201,13 +201,15 @@ TEST(foreign_memory_is_refused) {
     uint64_t on_stack[8];
     char *areas[] = {(char *)in_data, (char *)on_stack, malloc(64)};
     const char *live = palloc(CHUNK);
+    /* Built with a sanitizer but no back end, the library is stopped as it reads for a header. */
+    size_t first = is_release() && is_sanitized() ? 8 : 0;
     for (size_t i = 0; i < FILLINGS * LENGTH(areas); i++) {
         char *area = fill_as((Filling)(i % FILLINGS), areas[i / FILLINGS], sizeof in_data, live);
-        for (size_t offset = 0; offset < sizeof in_data; offset += offset < 8 ? 1 : 8)
+        for (size_t offset = first; offset < sizeof in_data; offset += offset < 8 ? 1 : 8)
             assert_refused(area + offset, "invalid pointer");
     }
     free(areas[2]);
-    assert_refused((void *)"a literal", "invalid pointer");
+    assert_refused((void *)&"a string literal"[first], "invalid pointer");
 }
 
 TEST(every_resizer_refuses_a_bad_pointer) {

@@ -17,12 +17,21 @@ static bool is_variant(const char *name) { return strcmp(mcxt_variant(), name) =
 
 bool is_release(void) { return IS_RELEASE; }
 
-bool is_fast(void) {
+bool is_sanitized(void) {
 #if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-    return false;
+    return true;
 #else
-    return is_release();
+    return false;
 #endif
+}
+
+bool is_fast(void) {
+    static _Atomic int emulated = -1;
+    if (emulated < 0) {
+        const char *build = getenv("MCXT_BUILD");
+        emulated = build != NULL && strcmp(build, "aarch64") == 0;
+    }
+    return is_release() && !is_sanitized() && !emulated;
 }
 
 bool is_watched(void) { return !is_release() && !is_variant("checking"); }

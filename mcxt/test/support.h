@@ -21,7 +21,10 @@ bool is_release(void);
 #define IS_RELEASE 1
 #endif
 
-/** Whether the program runs at full speed: a release build with no sanitizer. */
+/** Whether the program is built with clang's ASan or TSan, in any variant. */
+bool is_sanitized(void);
+
+/** Whether the program runs at full speed: a release build, with no sanitizer or emulator. */
 bool is_fast(void);
 
 /** Whether a tool watches each chunk, so that repalloc always moves it. */

@@ -1,6 +1,9 @@
 /* The tree of contexts, and the current context. */
 #include "support.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 /* root has the children left and right, and left has the child leaf. Each holds a chunk. */
 typedef struct Family {
     MemoryContext root, left, right, leaf;
@@ -240,7 +243,10 @@ static MemoryContext extend(MemoryContext root, size_t count, bool deep) {
 }
 
 static void *operate_on_many_contexts(void *deep) {
-    size_t count = is_fast() && deep != NULL ? 1000000 : scaled(200000);
+    /* A million take a gigabyte, so one build does that; the others make do with fewer. */
+    const char *build = getenv("MCXT_BUILD");
+    bool in_full = is_fast() && deep != NULL && (build == NULL || strcmp(build, "release") == 0);
+    size_t count = in_full ? 1000000 : scaled(200000);
     MemoryContext root = create_under(NULL, "root");
     MemoryContext last = extend(root, count, deep != NULL);
     assert_int_equal(MemoryContextMemAllocated(root, true), (count + 1) * KB);
@@ -262,7 +268,7 @@ static void *operate_on_many_contexts(void *deep) {
     MemoryContextReset(root);
     assert_true(MemoryContextIsEmpty(root));
 
-    /* A tenth as many still overflow the stack of a recursive walk. */
+    /* A hundred thousand still overflow the stack of a recursive walk. */
     extend(root, count / 10, deep != NULL);
     MemoryContextDeleteChildren(root);
     extend(root, count / 10, deep != NULL);

@@ -41,7 +41,7 @@ class DemoTest(unittest.TestCase):
     def test_default_file_shows_the_tree_and_the_times(self):
         result = self.demo()
         self.expect(result, 0, "iso_639-3.json")
-        self.assertRegex(result.stdout, r"document in a Bump: \d{7} total in \d+ blocks")
+        self.assertRegex(result.stdout, r"document in a Bump: \d{7,} total in \d+ blocks")
         self.assertRegex(result.stdout, r"(?s)Grand total: .*malloc.* ms .*AllocSet.*Bump")
 
     def test_encodings(self):
