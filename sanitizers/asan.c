@@ -9,17 +9,19 @@
 
 #include <pthread.h>
 #include <sanitizer/asan_interface.h>
+#include <sanitizer/lsan_interface.h>
 
-#define UNCHECKED MCXT_NOINLINE __attribute__((no_sanitize("address")))
+/* From a header that gcc does not ship. */
+int __sanitizer_get_ownership(const volatile void *pointer);
 
 typedef uint64_t unaligned_asan_word __attribute__((aligned(1), may_alias));
 
 /* The accesses are volatile so that they can't be moved into a caller that is checked. */
-UNCHECKED uint64_t mcxt_peek(const void *address) {
+MCXT_UNCHECKED uint64_t mcxt_peek(const void *address) {
     return *(const volatile unaligned_asan_word *)address;
 }
 
-UNCHECKED void mcxt_poke(void *address, uint64_t word) {
+MCXT_UNCHECKED void mcxt_poke(void *address, uint64_t word) {
     *(volatile unaligned_asan_word *)address = word;
 }
 
@@ -43,8 +45,19 @@ static void lock_block_list(void) { pthread_mutex_lock(&block_list_lock); }
 
 static void unlock_block_list(void) { pthread_mutex_unlock(&block_list_lock); }
 
+/* LeakSanitizer searches the heap, globals and stacks, but not memory that a source has mapped. */
+static bool leak_search_would_miss(mcxt_block *block) {
+    if (__sanitizer_get_ownership(block))
+        return false;
+    void *region = NULL;
+    size_t size = 0;
+    return strcmp(__asan_locate_address(block, NULL, 0, &region, &size), "heap-invalid") == 0;
+}
+
 void mcxt_tool_block_acquired(mcxt_block *block, bool from_malloc) {
-    (void)from_malloc;
+    block->debug.is_leak_root = !from_malloc && leak_search_would_miss(block);
+    if (block->debug.is_leak_root)
+        __lsan_register_root_region(block, block->size);
     lock_block_list();
     block->debug.tool_links[OLDER] = newest_block;
     if (newest_block != 0)
@@ -55,6 +68,8 @@ void mcxt_tool_block_acquired(mcxt_block *block, bool from_malloc) {
 
 void mcxt_tool_block_returned(mcxt_block *block, bool from_malloc) {
     (void)from_malloc;
+    if (block->debug.is_leak_root)
+        __lsan_unregister_root_region(block, block->size);
     lock_block_list();
     uintptr_t older = block->debug.tool_links[OLDER];
     uintptr_t newer = block->debug.tool_links[NEWER];
@@ -84,9 +99,9 @@ void mcxt_tool_start(mcxt_describer describe) {
     __asan_set_error_report_callback(follow_report);
 }
 
-uint64_t mcxt_tool_context_reset(MemoryContext context) {
+uint64_t mcxt_tool_context_reset(MemoryContext context, const void *caller) {
     (void)context;
-    return mcxt_stack_record(NULL);
+    return mcxt_stack_record(caller);
 }
 
 /* A note is the allocation's stack, with the free's in its upper half. */
@@ -97,18 +112,19 @@ uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *chunk, size_t si
     return mcxt_stack_record(caller);
 }
 
-uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk, uint64_t note,
+uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk, size_t size, uint64_t note,
                                const void *caller) {
     (void)context;
-    (void)chunk;
+    __asan_poison_memory_region(chunk, MCXT_ROUND8(size));
     return note | (uint64_t)mcxt_stack_record(caller) << 32;
 }
 
-void mcxt_tool_explain(const void *address, uint64_t note, uint64_t reset_event) {
-    (void)address;
+bool mcxt_tool_explain(const void *chunk, uint64_t note, uint64_t reset_event) {
+    (void)chunk;
     mcxt_stack_print("freed by a reset or delete here:", (uint32_t)reset_event);
     mcxt_stack_print("freed here:", (uint32_t)(note >> 32));
     mcxt_stack_print("allocated here:", (uint32_t)note);
+    return true;
 }
 
 #endif

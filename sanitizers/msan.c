@@ -8,7 +8,7 @@
 typedef uint64_t unaligned_msan_word __attribute__((aligned(1), may_alias));
 
 /* A load in a function that is not checked gives an initialised value. */
-MCXT_NOINLINE __attribute__((no_sanitize("memory"))) uint64_t mcxt_peek(const void *address) {
+MCXT_UNCHECKED uint64_t mcxt_peek(const void *address) {
     return *(const volatile unaligned_msan_word *)address;
 }
 
@@ -16,6 +16,8 @@ void mcxt_poke(void *address, uint64_t word) {
     *(unaligned_msan_word *)address = word;
     __msan_poison(address, sizeof word);
 }
+
+void mcxt_tool_written(const void *start, size_t size) { __msan_poison(start, size); }
 
 void mcxt_tool_hide(const void *start, size_t size) { __msan_poison(start, size); }
 

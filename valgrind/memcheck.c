@@ -26,6 +26,55 @@ typedef struct chunk_table {
     uintptr_t entries[];
 } chunk_table;
 
+void mcxt_tool_pause(void) { VALGRIND_DISABLE_ERROR_REPORTING; }
+
+void mcxt_tool_resume(void) { VALGRIND_ENABLE_ERROR_REPORTING; }
+
+/*
+ * Memcheck records the stack of a request, and keeps only 12 frames of it. So a request whose stack
+ * will be shown is made with the frame pointer of the library's outermost function: to Memcheck,
+ * the program has called the requesting function itself.
+ */
+#if defined(__x86_64__) && !defined(NVALGRIND)
+
+#define LIBRARY_STACK_BYTES 4096
+
+/* The frame that returns to caller; or if a frame pointer is missing on the way, the first. */
+static void *const *frame_called_by(void *const *first, const void *caller) {
+    void *const *frame = first;
+    VALGRIND_DISABLE_ERROR_REPORTING;
+    while (frame != NULL && frame[1] != caller) {
+        void *const *outer = frame[0];
+        bool is_near = outer > frame && mcxt_within(outer, first, LIBRARY_STACK_BYTES);
+        frame = is_near ? outer : NULL;
+    }
+    VALGRIND_ENABLE_ERROR_REPORTING;
+    return frame != NULL ? frame : first;
+}
+
+MCXT_INLINE void request_as(const void *caller, uintptr_t request, MemoryContext pool,
+                            const void *address, size_t size) {
+    volatile uintptr_t arguments[6] = {request, (uintptr_t)pool, (uintptr_t)address, size};
+    void *const *frame = frame_called_by(__builtin_frame_address(0), caller);
+    uintptr_t result = 0;
+    __asm__ volatile("xchgq %%rcx, %%rbp\n\t" __SPECIAL_INSTRUCTION_PREAMBLE
+                     "xchgq %%rbx, %%rbx\n\t"
+                     "xchgq %%rcx, %%rbp"
+                     : "+d"(result)
+                     : "a"(arguments), "c"(frame)
+                     : "cc", "memory");
+}
+
+#else
+
+MCXT_INLINE void request_as(const void *caller, uintptr_t request, MemoryContext pool,
+                            const void *address, size_t size) {
+    (void)caller;
+    VALGRIND_DO_CLIENT_REQUEST_STMT(request, pool, address, size, 0, 0);
+}
+
+#endif
+
 uint64_t mcxt_peek(const void *address) {
     uint64_t word;
     VALGRIND_DISABLE_ERROR_REPORTING;
@@ -63,10 +112,10 @@ void mcxt_tool_context_created(MemoryContext context) {
     VALGRIND_CREATE_MEMPOOL(context, RED_ZONE, false);
 }
 
-uint64_t mcxt_tool_context_reset(MemoryContext context) {
+MCXT_NOINLINE uint64_t mcxt_tool_context_reset(MemoryContext context, const void *caller) {
     /* Trimming records where the chunks were freed, which destroying the pool does not. */
     if (context->debug.tool != NULL)
-        VALGRIND_MEMPOOL_TRIM(context, 0, 0);
+        request_as(caller, VG_USERREQ__MEMPOOL_TRIM, context, NULL, 0);
     free(context->debug.tool);
     context->debug.tool = NULL;
     return 0;
@@ -115,12 +164,11 @@ static chunk_table *table_with_room(MemoryContext context) {
     return grown;
 }
 
-uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *chunk, size_t size,
-                                   const void *caller) {
-    (void)caller;
+MCXT_NOINLINE uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *chunk, size_t size,
+                                                 const void *caller) {
     if (!RUNNING_ON_VALGRIND)
         return 0;
-    VALGRIND_MEMPOOL_ALLOC(context, chunk, size);
+    request_as(caller, VG_USERREQ__MEMPOOL_ALLOC, context, chunk, size);
     chunk_table *table = table_with_room(context);
     size_t index = table->first_unused;
     if (index != 0)
@@ -131,10 +179,10 @@ uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *chunk, size_t si
     return index;
 }
 
-uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk, uint64_t note,
-                               const void *caller) {
-    (void)caller;
-    VALGRIND_MEMPOOL_FREE(context, chunk);
+MCXT_NOINLINE uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk, size_t size,
+                                             uint64_t note, const void *caller) {
+    (void)size;
+    request_as(caller, VG_USERREQ__MEMPOOL_FREE, context, chunk, 0);
     chunk_table *table = context->debug.tool;
     /* The note lies among the chunks, where a stray write can reach it. */
     if (table != NULL && note != 0 && note < table->used &&
@@ -145,11 +193,14 @@ uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk, uint64_t note
     return 0;
 }
 
-void mcxt_tool_explain(const void *address, uint64_t note, uint64_t reset_event) {
+bool mcxt_tool_explain(const void *chunk, uint64_t note, uint64_t reset_event) {
     (void)note;
     (void)reset_event;
-    /* Memcheck prints the stacks that it has for any address that fails this test. */
-    (void)VALGRIND_CHECK_MEM_IS_ADDRESSABLE(address, 1);
+    /*
+     * Memcheck prints the stacks that it has for any address that fails this test. A chunk's guard
+     * always does, and is near enough to be described by the chunk.
+     */
+    return VALGRIND_CHECK_MEM_IS_ADDRESSABLE((const char *)chunk - 1, 1) != 0;
 }
 
 #endif

@@ -17,10 +17,14 @@ typedef struct mcxt_path {
     uint8_t name_at;
 } mcxt_path;
 
+/** What ended the chunks that were live when a block was released. */
+typedef enum mcxt_fate { MCXT_BY_RESET, MCXT_BY_DELETE, MCXT_BY_FREE } mcxt_fate;
+
 /** What the debug hooks keep about a block. */
 typedef struct mcxt_block_debug {
     char *first_slot; /* the chain of every slot carved so far */
     char *last_slot;
+    size_t slot_count;    /* set at release */
     size_t huge_size;     /* the size of a chunk too large for its record */
     size_t header_size;   /* the part that is never hidden from the program */
     uint64_t owner;       /* the context's serial number, which outlives it */
@@ -28,7 +32,8 @@ typedef struct mcxt_block_debug {
     uint64_t reset_event; /* the tool's record of the reset or delete that released the block */
     uintptr_t tool_links[2];
     bool holds_context;
-    bool by_delete;
+    bool is_leak_root; /* the tool was told to search it for pointers */
+    mcxt_fate fate;
     mcxt_path path; /* set at release */
 } mcxt_block_debug;
 

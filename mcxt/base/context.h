@@ -59,10 +59,20 @@ typedef struct mcxt_methods {
     mcxt_freed (*audit)(MemoryContext context);
 } mcxt_methods;
 
+/** The sizes that the checking variant's own fast path takes, as in mcxt_fast_state. */
+typedef struct mcxt_quick_ranges {
+    uint32_t class_from; /* these two count a chunk's bytes, and the limits a slot's */
+    uint32_t class_count;
+    uint32_t bump_limit;
+    uint32_t nofree_limit;
+} mcxt_quick_ranges;
+
 /** What the debug hooks keep about a context. */
 typedef struct mcxt_context_debug {
+    mcxt_quick_ranges quick;
     char *oldest_freed; /* the quarantine of slots */
     char *newest_freed;
+    size_t oldest_space;
     mcxt_freed quarantined;
     uint64_t serial;
     uint64_t first_release; /* the serial number of its first block in quarantine, or 0 */

@@ -3,7 +3,8 @@
  * it compiles to nothing.
  *
  * Everything in a block but live chunks and the block's own header is hidden from the program. The
- * library reaches hidden words through mcxt_peek and mcxt_poke.
+ * library reaches hidden words through mcxt_peek and mcxt_poke; the hooks, which touch many, pause
+ * the tool instead.
  */
 #ifndef MCXT_BASE_TOOL_H
 #define MCXT_BASE_TOOL_H
@@ -31,6 +32,36 @@ typedef void (*mcxt_describer)(const mcxt_block *block, const char *address);
 #else
 #define MCXT_POOL_TOOL MCXT_TOOL_DEFAULT
 #endif
+#ifdef MCXT_MSAN
+#define MCXT_DEFINEDNESS_TOOL MCXT_TOOL
+#else
+#define MCXT_DEFINEDNESS_TOOL MCXT_TOOL_DEFAULT
+#endif
+
+/*
+ * These mark a function that a sanitizer does not check, and an inline part of one. Inlined into a
+ * checked function, the first would be checked too; and with no mark, gcc would leave the locals of
+ * the second poisoned.
+ */
+#if defined(MCXT_ASAN) || defined(MCXT_MSAN)
+#ifdef MCXT_ASAN
+#define MCXT_NO_SANITIZER __attribute__((no_sanitize("address")))
+#else
+#define MCXT_NO_SANITIZER __attribute__((no_sanitize("memory")))
+#endif
+#define MCXT_UNCHECKED MCXT_NOINLINE MCXT_NO_SANITIZER
+#define MCXT_UNCHECKED_INLINE MCXT_INLINE MCXT_NO_SANITIZER
+#else
+#define MCXT_UNCHECKED
+#define MCXT_UNCHECKED_INLINE MCXT_INLINE
+#endif
+
+/** In an MCXT_UNCHECKED function, these bracket plain accesses to hidden memory. */
+MCXT_POOL_TOOL(void mcxt_tool_pause(void), (void)0)
+MCXT_POOL_TOOL(void mcxt_tool_resume(void), (void)0)
+/** Follows such a write, which must leave the range hidden. */
+MCXT_DEFINEDNESS_TOOL(void mcxt_tool_written(const void *start, size_t size), (void)start,
+                      (void)size)
 
 /** Reads or writes 8 bytes, aligned or not, whatever the tool thinks of them. */
 MCXT_TOOL(uint64_t mcxt_peek(const void *address), uint64_t word;
@@ -55,7 +86,8 @@ MCXT_REPORTING_TOOL(void mcxt_tool_start(mcxt_describer describe), (void)describ
 
 MCXT_POOL_TOOL(void mcxt_tool_context_created(MemoryContext context), (void)context)
 /** All the context's chunks are freed. Returns an event for mcxt_tool_explain. */
-MCXT_REPORTING_TOOL(uint64_t mcxt_tool_context_reset(MemoryContext context), (void)context;
+MCXT_REPORTING_TOOL(uint64_t mcxt_tool_context_reset(MemoryContext context, const void *caller),
+                    (void)context, (void)caller;
                     return 0)
 MCXT_POOL_TOOL(void mcxt_tool_context_deleted(MemoryContext context), (void)context)
 
@@ -70,16 +102,19 @@ MCXT_TOOL(uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *chunk,
                                              const void *caller),
           (void)context, (void)chunk, (void)size, (void)caller;
           return 0)
-/** Returns the chunk's new note. The caller hides the chunk. */
-MCXT_REPORTING_TOOL(uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk,
+/** Hides a chunk. Returns its new note. */
+MCXT_REPORTING_TOOL(uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk, size_t size,
                                                    uint64_t note, const void *caller),
-                    (void)context, (void)chunk, (void)caller;
+                    (void)context, (void)chunk, (void)size, (void)caller;
                     return note)
 
-/** Prints where a chunk was allocated and freed. reset_event is 0 unless a reset freed it. */
-MCXT_REPORTING_TOOL(void mcxt_tool_explain(const void *address, uint64_t note,
-                                           uint64_t reset_event),
-                    (void)address, (void)note, (void)reset_event)
+/**
+ * Prints where a chunk was allocated and freed, or returns false. reset_event is 0 unless a reset
+ * freed it.
+ */
+MCXT_REPORTING_TOOL(bool mcxt_tool_explain(const void *chunk, uint64_t note, uint64_t reset_event),
+                    (void)chunk, (void)note, (void)reset_event;
+                    return false)
 
 #endif
 

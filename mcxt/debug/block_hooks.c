@@ -4,7 +4,11 @@
 
 #if MCXT_CHECKING
 
+/* malloc gives a block above this size straight back to the system, so filling it is no use. */
+#define LARGEST_REUSED_BLOCK ((size_t)32 * 1024 * 1024)
+
 static _Atomic uint64_t contexts_created;
+static MCXT_THREAD_LOCAL const void *reset_caller;
 
 void mcxt_hook_context_created(MemoryContext context) {
     context->debug.serial =
@@ -13,18 +17,37 @@ void mcxt_hook_context_created(MemoryContext context) {
     mcxt_tool_context_created(context);
 }
 
+void mcxt_hook_paths_chosen(MemoryContext context) {
+    const mcxt_fast_state *fast = &context->fast;
+    mcxt_quick_ranges quick = {.bump_limit = (uint32_t)fast->bump_limit,
+                               .nofree_limit = (uint32_t)fast->nofree_limit};
+    if (context->chunk_size != 0) {
+        quick.class_from = context->chunk_size;
+        quick.class_count = (uint32_t)fast->class_count;
+    } else if (fast->class_count != 0) {
+        quick.class_count =
+            (uint32_t)(mcxt_round_down(fast->class_count, 8) - mcxt_slot_size(0, 8) + 1);
+    }
+    context->debug.quick = quick;
+}
+
+void mcxt_hook_reset_requested(const void *caller) { reset_caller = caller; }
+
 void mcxt_hook_context_reset(MemoryContext context, bool deleting) {
     mcxt_context_debug *debug = &context->debug;
     debug->deleting = deleting;
     mcxt_quarantine_recheck(context);
-    debug->reset_event = mcxt_tool_context_reset(context);
+    debug->reset_event = mcxt_tool_context_reset(context, reset_caller);
     /* The quarantined slots go with their blocks, where their fill is verified. */
     debug->oldest_freed = NULL;
     debug->newest_freed = NULL;
     debug->quarantined = (mcxt_freed){0};
 }
 
-void mcxt_hook_context_deleted(MemoryContext context) { mcxt_tool_context_deleted(context); }
+void mcxt_hook_context_deleted(MemoryContext context) {
+    context->debug.quick = (mcxt_quick_ranges){0};
+    mcxt_tool_context_deleted(context);
+}
 
 const char *mcxt_hook_path_of_deleted(MemoryContext context) {
     const mcxt_block *home = mcxt_home_block(context);
@@ -49,9 +72,15 @@ void mcxt_hook_block_rewound(mcxt_block *block) {
 void mcxt_hook_block_released(MemoryContext context, mcxt_block *block) {
     mcxt_source *source = context->source;
     block->debug.owner = context->debug.serial;
-    block->debug.by_delete = context->debug.deleting;
+    if (context->debug.deleting)
+        block->debug.fate = MCXT_BY_DELETE;
     block->debug.reset_event = context->debug.reset_event;
-    mcxt_block_clobber(block);
+    if (block->size <= LARGEST_REUSED_BLOCK || mcxt_hook_would_hold_block(block->size)) {
+        mcxt_block_clobber(block);
+    } else {
+        mcxt_block_verify(block);
+        block->debug.first_slot = NULL;
+    }
     mcxt_path_write(&block->debug.path, context);
     block->stamp &= MCXT_TAG_KEY_MASK;
     /* What is in quarantine must not keep a live context reachable in a leak search. */

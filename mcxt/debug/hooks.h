@@ -6,6 +6,7 @@
 #define MCXT_DEBUG_HOOKS_H
 
 #include "mcxt/base/context.h"
+#include "mcxt/debug/settings.h"
 #include "mcxt/source/source.h"
 
 #if MCXT_CHECKING
@@ -63,6 +64,11 @@ typedef struct mcxt_request {
 /* The events. */
 
 MCXT_HOOK(void mcxt_hook_context_created(MemoryContext context), (void)context)
+/** The context's inline paths have been chosen. The hooks take them over; the caller closes them.
+ */
+MCXT_HOOK(void mcxt_hook_paths_chosen(MemoryContext context), (void)context)
+/** Names the code that asks for the resets and deletes that follow, for the tool's stacks. */
+MCXT_HOOK(void mcxt_hook_reset_requested(const void *caller), (void)caller)
 /** Comes before the blocks are released or rewound, for a delete too. */
 MCXT_HOOK(void mcxt_hook_context_reset(MemoryContext context, bool deleting), (void)context,
           (void)deleting)
@@ -99,10 +105,24 @@ MCXT_HOOK(bool mcxt_hook_drain_blocks(mcxt_source *source), (void)source; return
 MCXT_HOOK(char *mcxt_hook_take_expired_slot(MemoryContext context, bool drain), (void)context,
           (void)drain;
           return NULL)
-MCXT_HOOK(mcxt_freed mcxt_hook_quarantined(MemoryContext context), (void)context;
-          return (mcxt_freed){0})
+/** Whether the pointer was a chunk too large to hold back, whose memory may now be unmapped. */
+MCXT_HOOK(bool mcxt_hook_was_given_back(const void *pointer), (void)pointer; return false)
+
+#if MCXT_CHECKING
+#define MCXT_IF_CHECKING(value, otherwise) (value)
+#else
+#define MCXT_IF_CHECKING(value, otherwise) ((void)context, (otherwise))
+#endif
+
+static inline mcxt_freed mcxt_hook_quarantined(MemoryContext context) {
+    return MCXT_IF_CHECKING(context->debug.quarantined, (mcxt_freed){0});
+}
+
 /** The quarantined bytes that must not count against the context. */
-MCXT_HOOK(size_t mcxt_hook_excused_bytes(MemoryContext context), (void)context; return 0)
+static inline size_t mcxt_hook_excused_bytes(MemoryContext context) {
+    return MCXT_IF_CHECKING(
+        mcxt_min(context->debug.quarantined.bytes, mcxt_slot_quarantine_bound()), 0);
+}
 
 /* Questions. */
 
@@ -137,7 +157,8 @@ typedef struct mcxt_finding {
     size_t size;
     bool has_path;
     mcxt_path path;
-    uint64_t note; /* for the tool */
+    const void *origin; /* the code that allocated it, or NULL */
+    uint64_t note;      /* for the tool */
     uint64_t reset_event;
 } mcxt_finding;
 

@@ -1,6 +1,5 @@
 #include "mcxt/debug/quarantine.h"
 
-#include "mcxt/debug/settings.h"
 #include "mcxt/debug/verify.h"
 
 #if MCXT_CHECKING
@@ -11,33 +10,39 @@ static void return_to_source(mcxt_source *source, mcxt_block *block) {
     mcxt_source_give(source, block);
 }
 
-static mcxt_block *take_oldest_beyond(mcxt_quarantine *quarantine, size_t bound) {
-    pthread_mutex_lock(&quarantine->lock);
-    mcxt_block *block = quarantine->bytes > bound ? quarantine->oldest : NULL;
-    if (block != NULL) {
-        quarantine->bytes -= block->size;
-        quarantine->oldest = block->next;
-        *(block->next != NULL ? &block->next->previous : &quarantine->newest) = NULL;
-    }
+/* Unlocks the quarantine, then verifies and gives back its oldest blocks, down to a bound. */
+static bool unlock_and_shrink(mcxt_source *source, size_t bound) {
+    mcxt_quarantine *quarantine = &source->quarantine;
+    mcxt_block *expired = quarantine->oldest;
+    mcxt_block *kept = expired;
+    for (; quarantine->bytes > bound; kept = kept->next)
+        quarantine->bytes -= kept->size;
+    bool shrinks = kept != expired;
+    quarantine->oldest = kept;
+    *(kept != NULL ? &kept->previous : &quarantine->newest) = NULL;
     pthread_mutex_unlock(&quarantine->lock);
-    return block;
+
+    for (mcxt_block *next; expired != kept; expired = next) {
+        next = expired->next;
+        if (!mcxt_clobbered_block_is_intact(expired))
+            mcxt_report_damage(expired);
+        return_to_source(source, expired);
+    }
+    return shrinks;
 }
 
 bool mcxt_quarantine_shrink(mcxt_source *source, size_t bound) {
-    bool shrank = false;
-    for (mcxt_block *block; (block = take_oldest_beyond(&source->quarantine, bound)) != NULL;) {
-        if (!mcxt_held_block_is_intact(block))
-            mcxt_report_damage(block);
-        return_to_source(source, block);
-        shrank = true;
-    }
-    return shrank;
+    pthread_mutex_lock(&source->quarantine.lock);
+    return unlock_and_shrink(source, bound);
 }
 
 uint64_t mcxt_quarantine_add(mcxt_source *source, mcxt_block *block) {
     mcxt_quarantine *quarantine = &source->quarantine;
-    if (!mcxt_hook_would_hold_block(block->size)) {
+    size_t bound = mcxt_block_quarantine_bound();
+    if (block->size > bound) {
         return_to_source(source, block);
+        /* The bound may have been lowered since this source was last used. */
+        mcxt_quarantine_shrink(source, bound);
         return 0;
     }
     pthread_mutex_lock(&quarantine->lock);
@@ -47,8 +52,7 @@ uint64_t mcxt_quarantine_add(mcxt_source *source, mcxt_block *block) {
     *(block->previous != NULL ? &block->previous->next : &quarantine->oldest) = block;
     quarantine->newest = block;
     quarantine->bytes += block->size;
-    pthread_mutex_unlock(&quarantine->lock);
-    mcxt_quarantine_shrink(source, mcxt_block_quarantine_bound());
+    unlock_and_shrink(source, bound);
     return serial;
 }
 
@@ -62,7 +66,7 @@ static void recheck_blocks(mcxt_quarantine *quarantine, uint64_t from_serial, ui
         if (!is_new && block->debug.serial < from_serial)
             break;
         if ((is_new || owner == 0 || block->debug.owner == owner) &&
-            !mcxt_held_block_is_intact(block))
+            !mcxt_clobbered_block_is_intact(block))
             damaged = block;
     }
     quarantine->rechecked_serial = quarantine->last_serial;
@@ -84,12 +88,23 @@ bool mcxt_hook_would_hold_block(size_t size) { return size <= mcxt_block_quarant
 
 bool mcxt_hook_drain_blocks(mcxt_source *source) { return mcxt_quarantine_shrink(source, 0); }
 
+/* Complemented, so that it keeps nothing reachable in a leak search. */
+static MCXT_THREAD_LOCAL uintptr_t given_back_complement;
+
+void mcxt_quarantine_note_large_free(const mcxt_block *block, const void *chunk) {
+    if (!mcxt_hook_would_hold_block(block->size))
+        given_back_complement = ~(uintptr_t)chunk;
+}
+
+bool mcxt_hook_was_given_back(const void *pointer) {
+    return ~(uintptr_t)pointer == given_back_complement;
+}
+
 bool mcxt_hook_identify(const char *address, const mcxt_block *block, mcxt_source *source,
                         mcxt_finding *finding) {
     if (block != NULL) {
         /* The pointer may be a good one, whose header a neighbour has overrun. */
-        if (!mcxt_live_block_is_intact(block))
-            mcxt_report_damage(block);
+        mcxt_block_verify(block);
         mcxt_identify_in_block(block, address, finding);
         return true;
     }

@@ -12,6 +12,9 @@ uint64_t mcxt_quarantine_add(mcxt_source *source, mcxt_block *block);
 /** Verifies and gives back the oldest blocks, down to a bound. Returns true if there were any. */
 bool mcxt_quarantine_shrink(mcxt_source *source, size_t bound);
 
+/** Remembers a large chunk that is being freed, if its block will not be held back. */
+void mcxt_quarantine_note_large_free(const mcxt_block *block, const void *chunk);
+
 /** Verifies the blocks released since the last call, and for a delete all the context's own. */
 void mcxt_quarantine_recheck(MemoryContext context);
 

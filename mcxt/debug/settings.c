@@ -22,7 +22,7 @@ const char *mcxt_variant(void) {
 
 #if MCXT_CHECKING
 
-atomic_size_t mcxt_quarantine_setting = (size_t)16 * 1024 * 1024;
+atomic_size_t mcxt_quarantine_setting = MCXT_MAX_BLOCK_SIZE;
 #ifdef RANDOMIZE_ALLOCATED_MEMORY
 atomic_bool mcxt_randomize_setting = true;
 #else

@@ -2,7 +2,9 @@
 #ifndef MCXT_DEBUG_SETTINGS_H
 #define MCXT_DEBUG_SETTINGS_H
 
-#include "mcxt/debug/hooks.h"
+#include <stdatomic.h>
+
+#include "mcxt/base/compiler.h"
 
 #if MCXT_CHECKING
 

@@ -1,4 +1,5 @@
 /* The exported allocation functions: the inline path, then a jump to the context's own function. */
+#include "mcxt/debug/quick.h"
 #include "mcxt/entry/entry.h"
 
 static MCXT_NOINLINE void *alloc_unusual(MemoryContext context, size_t size, int flags,
@@ -17,8 +18,10 @@ static MCXT_NOINLINE void *alloc_in_new_top(size_t size, int flags, const void *
 
 MCXT_INLINE void *allocate(MemoryContext context, size_t size, int flags, const void *caller) {
     MCXT_TOOK(MCXT_PATH_ENTRY);
-    if (MCXT_HOOKS_SEE_CHUNKS)
-        return alloc_unusual(context, size, flags, caller);
+    if (MCXT_HOOKS_SEE_CHUNKS) {
+        void *checked = mcxt_hook_alloc_quickly(context, size, flags, caller);
+        return MCXT_LIKELY(checked != NULL) ? checked : alloc_unusual(context, size, flags, caller);
+    }
     void *chunk = MCXT_FORCED_COLD ? NULL : mcxt_fast_alloc(context, size, flags);
     if (MCXT_LIKELY(chunk != NULL)) {
         MCXT_TOOK(MCXT_PATH_FAST);

@@ -72,6 +72,8 @@ static void identify(const char *pointer, mcxt_tag tag, mcxt_finding *finding) {
         identify_by_headers(pointer, block, finding);
     else if (mcxt_tag_has_magic(tag))
         finding->what = mcxt_tag_is_free(tag) ? MCXT_FOUND_FREED : MCXT_FOUND_RESET;
+    else if (mcxt_hook_was_given_back(pointer))
+        finding->what = MCXT_FOUND_FREED;
 }
 
 static const char *cause_of(const mcxt_finding *finding) {
@@ -92,8 +94,7 @@ static const char *cause_of(const mcxt_finding *finding) {
         return "it is an interior pointer, not the start of a chunk";
     default:
         return "it is a foreign pointer, in no block of this thread's contexts; or it is an "
-               "interior "
-               "pointer or a nofree or Bump chunk of another tree";
+               "interior pointer or a nofree or Bump chunk of another tree";
     }
 }
 

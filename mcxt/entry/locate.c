@@ -43,7 +43,8 @@ static char *slot_of_redirect(char *pointer, mcxt_tag redirect) {
 mcxt_chunk mcxt_locate(void *pointer, const char *operation) {
     mcxt_chunk chunk = {.pointer = pointer};
     if ((uintptr_t)pointer < MCXT_PAGE_SIZE || (uintptr_t)pointer % 8 != 0 ||
-        !can_read_back_to(chunk.pointer - MCXT_RED_ZONE_BEFORE - MCXT_HEADER_SIZE, pointer))
+        !can_read_back_to(chunk.pointer - MCXT_RED_ZONE_BEFORE - MCXT_HEADER_SIZE, pointer) ||
+        (mcxt_hook_was_given_back(pointer) && !mcxt_word_is_readable(pointer)))
         mcxt_BogusFree(pointer, 0, operation);
     chunk.slot = chunk.pointer - MCXT_RED_ZONE_BEFORE;
     mcxt_tag first_tag = chunk.tag = mcxt_tag_of(chunk.slot);

@@ -20,11 +20,10 @@ static void *alloc16_in_general(MemoryContext context, size_t size, int flags) {
     return mcxt_alloc_general(context, &(mcxt_request){.size = size, .alignment = 16}, flags);
 }
 
-void mcxt_choose_paths(MemoryContext context) {
+static inline void open_paths(MemoryContext context) {
     const mcxt_methods *methods = context->methods;
     bool carves_any_size = methods->make_room != NULL;
-    if (MCXT_HOOKS_SEE_CHUNKS || context->failure_plan != 0 ||
-        (context->nofree && !carves_any_size)) {
+    if (context->failure_plan != 0 || (context->nofree && !carves_any_size)) {
         mcxt_route_requests(context, alloc_in_general, alloc16_in_general);
         return;
     }
@@ -34,6 +33,13 @@ void mcxt_choose_paths(MemoryContext context) {
     methods->open_fast_path(context);
     if (carves_any_size)
         context->fast.nofree_limit = MCXT_INLINE_NOFREE_LIMIT;
+}
+
+void mcxt_choose_paths(MemoryContext context) {
+    open_paths(context);
+    mcxt_hook_paths_chosen(context);
+    if (MCXT_HOOKS_SEE_CHUNKS)
+        mcxt_route_requests(context, alloc_in_general, alloc16_in_general);
 }
 
 bool MemoryContextSetNoFree(MemoryContext context, bool nofree) {

@@ -72,6 +72,7 @@ static void require_deletable(MemoryContext root, int reach, const char *operati
 }
 
 void MemoryContextDelete(MemoryContext context) {
+    mcxt_hook_reset_requested(MCXT_CALLER);
     mcxt_require_context(context, "MemoryContextDelete");
     if (context->is_top && context != mcxt_thread.top)
         mcxt_raise(MCXT_ERROR_INVALID_OPERATION, "cannot delete another thread's TopMemoryContext");
@@ -80,6 +81,7 @@ void MemoryContextDelete(MemoryContext context) {
 }
 
 void MemoryContextDeleteChildren(MemoryContext context) {
+    mcxt_hook_reset_requested(MCXT_CALLER);
     mcxt_require_context(context, "MemoryContextDeleteChildren");
     require_deletable(context, MCXT_REACH_BELOW, "delete the children of");
     delete_within(context, MCXT_REACH_BELOW, "delete the children of");
@@ -112,12 +114,14 @@ static MCXT_NOINLINE void reset_in_full(MemoryContext context) {
 }
 
 MCXT_HOT void MemoryContextReset(MemoryContext context) {
+    mcxt_hook_reset_requested(MCXT_CALLER);
     if (MCXT_UNLIKELY(context == NULL || context->dirty || context->first_child != NULL ||
                       !mcxt_blocks_reset_quickly(context)))
         reset_in_full(context);
 }
 
 void MemoryContextResetOnly(MemoryContext context) {
+    mcxt_hook_reset_requested(MCXT_CALLER);
     mcxt_require_context(context, "MemoryContextResetOnly");
     if (!context->dirty && mcxt_blocks_reset_quickly(context))
         return;
@@ -126,6 +130,7 @@ void MemoryContextResetOnly(MemoryContext context) {
 }
 
 void MemoryContextResetChildren(MemoryContext context) {
+    mcxt_hook_reset_requested(MCXT_CALLER);
     mcxt_require_context(context, "MemoryContextResetChildren");
     mcxt_refuse_during_callback(context, MCXT_REACH_BELOW, "reset the children of");
     for (MemoryContext each = first_leaf(context); each != context;) {

@@ -11,7 +11,7 @@
 MCXT_API void MemoryContextCheck(MemoryContext context);
 
 /**
- * Sets, for all threads, how many bytes of freed blocks are held back from reuse: 16 MB at first,
+ * Sets, for all threads, how many bytes of freed blocks are held back from reuse: 8 MB at first,
  * or MCXT_QUARANTINE_BYTES from the environment. Each context also holds back a sixteenth as much
  * in freed chunks. 0 turns the quarantine off. Returns the old bound, always 0 in release.
  */

@@ -1,0 +1,53 @@
+/*
+ * Reading and writing memory that is hidden from the program, at full speed. Each function here,
+ * and each inline function that uses one, may be called only from an MCXT_UNCHECKED function, and
+ * there only while the tool is paused or the memory is open. Sizes are multiples of 8.
+ */
+#ifndef MCXT_DEBUG_BYTES_H
+#define MCXT_DEBUG_BYTES_H
+
+#include "mcxt/base/tool.h"
+
+#define MCXT_REPEATED(byte) (UINT64_C(0x0101010101010101) * (byte))
+
+typedef uint64_t mcxt_loose_word __attribute__((aligned(1), may_alias));
+typedef uint64_t mcxt_word_pair __attribute__((vector_size(16), aligned(1), may_alias));
+
+MCXT_UNCHECKED_INLINE uint64_t mcxt_load(const char *address) {
+    return *(const mcxt_loose_word *)address;
+}
+
+MCXT_UNCHECKED_INLINE void mcxt_store(char *address, uint64_t word) {
+    *(mcxt_loose_word *)address = word;
+}
+
+/** Fills at least one word with a byte. */
+MCXT_UNCHECKED_INLINE void mcxt_fill(char *start, size_t size, unsigned char byte) {
+    if (size == 8) {
+        mcxt_store(start, MCXT_REPEATED(byte));
+        return;
+    }
+    mcxt_word_pair pair = {MCXT_REPEATED(byte), MCXT_REPEATED(byte)};
+    char *last = start + size - sizeof pair;
+    do {
+        *(mcxt_word_pair *)start = pair;
+        start += sizeof pair;
+        /* Keeps this from becoming a call to memset, which is slower here and which tools check. */
+        __asm__("" : "+r"(start));
+    } while (start < last);
+    *(mcxt_word_pair *)last = pair;
+}
+
+/** Whether at least one word is all one byte. */
+MCXT_UNCHECKED_INLINE bool mcxt_is_filled(const char *start, size_t size, unsigned char byte) {
+    if (size == 8)
+        return mcxt_load(start) == MCXT_REPEATED(byte);
+    mcxt_word_pair pair = {MCXT_REPEATED(byte), MCXT_REPEATED(byte)};
+    const char *last = start + size - sizeof pair;
+    mcxt_word_pair changed = *(const mcxt_word_pair *)last ^ pair;
+    for (; start < last; start += sizeof pair)
+        changed |= *(const mcxt_word_pair *)start ^ pair;
+    return (changed[0] | changed[1]) == 0;
+}
+
+#endif
