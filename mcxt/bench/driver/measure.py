@@ -40,6 +40,14 @@ class _Worker:
         answer: dict[str, float] = json.loads(line)
         return answer
 
+    def batches_lasting(self, milliseconds: float) -> int:
+        batches = 1
+        # The skew between threads' starts swamps a single batch, so their estimate is refined.
+        for _ in range(3 if self.job.task.threads else 1):
+            batch_ns = (self.ask(batches, 0).get("ns") or float("inf")) / batches
+            batches = max(batches, round(milliseconds * 1e6 / batch_ns))
+        return batches
+
     def failure(self) -> BenchError:
         request = self.job.task.request(1, 0).strip()
         status = self.process.wait()
@@ -76,8 +84,7 @@ def _run_round(
         for worker in workers[::-1] if index % 2 else workers:
             job = worker.job
             if job not in batches and effort.pass_ms:
-                batch_ns = worker.ask(1, 0).get("ns") or float("inf")
-                batches[job] = max(1, round(effort.pass_ms * 1e6 / batch_ns))
+                batches[job] = worker.batches_lasting(effort.pass_ms)
             answer = worker.ask(batches.get(job, 1), index)
             if answer:
                 answers[job] = answer

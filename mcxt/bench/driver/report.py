@@ -89,6 +89,7 @@ def describe_machine(comparisons: list[Comparison]) -> str:
         f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores",
         " ".join(platform.libc_ver()),
         *map(compiler_version, sorted(compilers, reverse=True)),
+        f"load average {os.getloadavg()[1]:.1f}",
     ]
     missing = sorted({name for each in comparisons for name in each.missing.values()})
     return f"Machine: {'; '.join(parts)}.\n" + (

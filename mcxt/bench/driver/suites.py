@@ -245,7 +245,7 @@ def debug(subject: Subject) -> list[Comparison]:
         Comparison(
             "debug", "Debug variants", variants, Effort(2, 4, 1), relative=True, summary=True
         ),
-        Comparison("memcheck", "Under Memcheck", memcheck, Effort(1, 4), relative=True),
+        Comparison("memcheck", "Under Memcheck", memcheck, Effort(2, 1), relative=True),
     ]
 
 
