@@ -1,5 +1,6 @@
 /* Real processes at once, some killed midway. */
 #include <sched.h>
+#include <time.h>
 
 #include "segments.h"
 
@@ -148,4 +149,40 @@ TEST(a_killed_creator_leaves_a_whole_segment_or_none) {
             assert_int_equal(ShmemSegmentFreeSpace(race->segment), 256 * KB - SEGMENT_HEADER);
         end_race(race);
     }
+}
+
+/* Processes seldom meet within a few instructions. A signal handler stands in for one that does. */
+enum { INTERRUPTIONS = 1000 };
+static timer_t timer;
+static Race *interrupted_race;
+static atomic_int interruptions, overlaps;
+
+/* One shot at a time: a periodic timer could starve the loop on a slow machine. */
+static bool arm_timer(void) {
+    return timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 40000}, NULL) == 0;
+}
+
+static void allocate_in_handler(int number) {
+    (void)number;
+    void *memory = ShmemSegmentAlloc(interrupted_race->segment, 8);
+    overlaps += !claim(memory, 8) || !claim_struct(interrupted_race, interruptions % NAMES);
+    if (++interruptions < INTERRUPTIONS)
+        arm_timer();
+}
+
+static bool work_under_interruptions(void *arg) {
+    Race *race = interrupted_race = arg;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1};
+    if (sigaction(SIGUSR1, &(struct sigaction){.sa_handler = allocate_in_handler}, NULL) != 0 ||
+        timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 || !arm_timer())
+        return false;
+    while (interruptions < INTERRUPTIONS && ShmemSegmentFreeSpace(race->segment) > MB)
+        overlaps += !claim(ShmemSegmentAlloc(race->segment, 4), 4);
+    return timer_delete(timer) == 0 && interruptions > 0 && overlaps == 0;
+}
+
+TEST(an_allocation_may_be_overtaken_at_any_instruction) {
+    Race *race = new_race(ShmemCreate(NULL, is_fast() ? 16 * MB : 2 * MB, NULL));
+    join(spawn(work_under_interruptions, race));
+    end_race(race);
 }
