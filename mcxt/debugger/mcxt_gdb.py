@@ -283,13 +283,12 @@ def chunk_by_records(address: int, block: gdb.Value) -> Chunk | None:
         slot += step
     meta = word(slot + 8)
     size = int(block["debug"]["huge_size"]) if meta & META_HUGE == META_HUGE else meta & META_HUGE
-    alignment = max(1 << (meta >> 29 & 31), BUFFER_ALIGNMENT if size >= BUFFER_SIZE else 8)
+    alignment = max(8 << (meta >> 29 & 31), BUFFER_ALIGNMENT if size >= BUFFER_SIZE else 8)
     red_zone = 32 if gdb.lookup_global_symbol("mcxt_tool_chunk_allocated") else 24
     start = slot + red_zone
     if alignment > 8:
         start = (start + red_zone + 2 * HEADER_SIZE + alignment - 1) & -alignment
-    states = {0x15: "live", 0x0B: "freed", 0x0C: "reset"}
-    state = states.get(meta >> 24 & 31, "damaged")
+    state = {0x15: "live", 0x0B: "freed"}.get(meta >> 24 & 31, "damaged")
     is_nofree = type_of(tag_of(slot)) == "BOGUS_FREE"
     return Chunk(state, start, size, is_nofree, word(slot) if state == "live" else 0)
 
@@ -322,13 +321,17 @@ def describe_caller(return_address: int) -> str:
     return f"{code} at {line.symtab.filename}:{line.line}"
 
 
-def explain_in_block(address: int, block: gdb.Value, top: int) -> None:
+def explain_in_block(address: int, block: gdb.Value, is_released: bool) -> None:
     chunk = None
+    top = int(block["top"]) if is_released else block_top(block)
     if address < int(block["start"]):
         what = "in the library's own bookkeeping, at the start of a block"
     elif address >= top:
         what = "in unallocated space: any chunk that was here is freed, or reset"
     elif chunk := (chunk_by_records if is_checking() else chunk_by_headers)(address, block):
+        # Releasing a block leaves its chunks' records as they were.
+        if is_released and chunk.state == "live":
+            chunk = chunk._replace(state="stale")
         what = describe_chunk(address, chunk)
     else:
         what = "in allocated space with no header: a nofree or Bump chunk, or padding"
@@ -352,12 +355,13 @@ def explain(address: int, roots: list[gdb.Value]) -> None:
     held = quarantined_blocks(contexts) if is_checking() else ()
     released = next((block for block in held if holds(block, address)), None)
     if released is not None:
-        explain_in_block(address, released, int(released["top"]))
+        explain_in_block(address, released, is_released=True)
         path = released["debug"]["path"]
-        event = "deleted" if released["debug"]["by_delete"] else "has released this block"
+        fates = {"MCXT_BY_DELETE": "deleted", "MCXT_BY_RESET": "reset"}
+        event = fates.get(str(released["debug"]["fate"]), "has released this block")
         print(f"context: {printable(path['text'][path['path_at']].address)} ({event})")
     elif (block := holding[0] if holding else block_by_header(address)) is not None:
-        explain_in_block(address, block, block_top(block))
+        explain_in_block(address, block, is_released=False)
         context = block["context"]
         names = [printable(each["name"]) for each in chain(context, "parent")]
         print(f"context: {'/'.join(reversed(names))} [{kind_of(context)} {int(context):#x}]")

@@ -36,8 +36,8 @@ POINTERS = [
     ("in_bump", BARE, "start of a live nofree chunk of 24 bytes", QUERY + "/tokens [Bump"),
     ("in_bump + 4000", "in unallocated space", None, "tokens"),
     ("in_thread", BARE, "start of a live nofree chunk", "TopMemoryContext/worker"),
-    ("was_reset", "in unallocated space", "start of a reset chunk of 32 bytes", QUERY + "/row"),
-    ("was_deleted", "in no block", "start of a reset chunk of 32 bytes", None),
+    ("was_reset", "in unallocated space", "start of a stale chunk of 32 bytes", QUERY + "/row"),
+    ("was_deleted", "in no block", "start of a stale chunk of 32 bytes", None),
     ("in_detached + 9", "9 bytes inside a live chunk of 32 ", None, "context: detached ["),
     ("bare_in_detached in detached", BARE, "live nofree chunk", "detached/bare"),
     ("foreign", "in no block", None, None),
@@ -113,6 +113,7 @@ class GdbTest(unittest.TestCase):
         source = Path(__file__).with_name("subject.c").read_text()
         line = source[: source.index("gdb must name")].count("\n") + 1
         self.assertRegex(plain, rf"allocated by: 0x\w+ <main\+\d+> at \S*subject.c:{line}\n")
+        self.assertIn(QUERY + "/row (reset)", self.live["mcxt explain was_reset"])
         self.assertIn(QUERY + "/gone (deleted)", self.live["mcxt explain was_deleted"])
 
     def test_core_file_gives_the_same_answers(self):
