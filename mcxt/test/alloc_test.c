@@ -78,7 +78,8 @@ TEST(constant_sizes_work_like_others) {
     ASSERT_CONSTANT_SIZE_WORKS(1024);
     ASSERT_CONSTANT_SIZE_WORKS(1025);
     ASSERT_CONSTANT_SIZE_WORKS(8192);
-    ASSERT_RAISES(MCXT_ERROR_INVALID_SIZE, "invalid memory alloc request size", palloc0(SIZE_MAX));
+    ASSERT_RAISES(MCXT_ERROR_INVALID_SIZE, "invalid memory alloc request size",
+                  palloc0(MaxAllocSize + 1));
 }
 
 static void assert_invalid(const EntryPoint *entry, void *chunk, size_t size, int flags) {

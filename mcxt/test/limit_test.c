@@ -3,7 +3,12 @@
 
 #include <string.h>
 
-static size_t total(MemoryContext context) { return MemoryContextMemAllocated(context, true); }
+/* A budget keeps a running count, so compare it with a fresh one. */
+static size_t total(MemoryContext context) {
+    size_t bytes = consumed(context).totalspace;
+    assert_int_equal(MemoryContextMemAllocated(context, true), bytes);
+    return bytes;
+}
 
 static MemoryContext create_limited(size_t bytes) {
     MemoryContext context = create_under(CurrentMemoryContext, "budget");
