@@ -40,6 +40,7 @@ sh_binary(
     data = [
         ":common",
         ":libraries",
+        "//mcxt/debugger:mcxt_gdb.py",
     ] + glob(["templates/*"]),
 )
 

@@ -79,6 +79,7 @@ def install(installer: Installer, prefix: Path, version: str) -> None:
     for variant in variants:
         install_variant(installer, prefix, variant, version)
     install_cmake_package(installer, variants, version)
+    installer.write("share/mcxt/mcxt_gdb.py", Path("mcxt/debugger/mcxt_gdb.py").read_bytes())
 
 
 def main() -> None:

@@ -135,6 +135,13 @@ class Consuming(unittest.TestCase):
         check_consumer(project / "out/mcxt-asan-static", "asan")
         self.assertNotIn("mcxt", " ".join(needed_libraries(project / "out/mcxt-static")))
 
+    def test_the_gdb_script_reads_the_installed_library(self):
+        program = build("cc", CONSUMER, *pkg_config("--cflags", "--libs", "mcxt"))
+        commands = ["break main", "run", "break mcxt_MemoryContextCheck", "continue", "mcxt tree"]
+        script = installed() / "share/mcxt/mcxt_gdb.py"
+        output = run("gdb", "-nx", "-batch", "-x", script, *(f"-ex={c}" for c in commands), program)
+        self.assertRegex(output, r"(?s)TopMemoryContext.*\n +consumer")
+
     def test_a_thread_exits_after_dlclose(self):
         program = build("cc", HERE / "unload.c", "-pthread", "-ldl")
         for name in "libmcxt.so", "libmcxt-checking.so", "libmcxt-valgrind.so":
