@@ -29,17 +29,18 @@ def mcxt_layer(name, copts = [], **kwargs):
         **kwargs
     )
 
-def mcxt_variants(name):
+# buildifier: disable=unnamed-macro
+def mcxt_variants(library):
     """Declares the public targets :checking, :valgrind, :asan and :msan.
 
     Args:
-      name: the library, in this package, that they are variants of.
+      library: the target, in this package, that they are variants of.
     """
     for variant in VARIANTS:
         if variant != "release":
             library_variant(
                 name = variant,
-                library = name,
+                library = library,
                 variant = variant,
                 # Only a toolchain with the right sanitizer can build some of them.
                 tags = ["manual"],

@@ -11,4 +11,4 @@ mcxt_layer(
     ],
 )
 
-mcxt_variants(name = "mcxt")
+mcxt_variants(library = "mcxt")
