@@ -1,0 +1,43 @@
+# Builds the fuzz targets without Bazel, for build.sh and the coverage and mutation tools. Run it
+# from the repository's root, with OSS-Fuzz's variables set.
+
+TARGETS := paths tree failure misuse
+LIBRARY := $(filter-out mcxt/bench/% mcxt/examples/% mcxt/test/%,$(wildcard mcxt/*/*.c))
+HARNESS := $(filter-out %/mutator.c,$(wildcard fuzz/harness/*.c))
+FLAGS := -std=c11 -D_GNU_SOURCE -DMCXT_PATH_PROBES -I. -Imcxt/include -pthread -MMD
+
+# Under MSan the checking layout takes its back end, so that recycled chunks are uninitialised.
+ifeq ($(SANITIZER),memory)
+CHECKING_FLAGS := -DMCXT_MSAN
+else
+CHECKING_FLAGS := -DMEMORY_CONTEXT_CHECKING
+endif
+
+.PHONY: fuzzers
+.SECONDARY:
+fuzzers: $(foreach target,$(TARGETS),$(OUT)/$(target) $(OUT)/$(target)_checking)
+
+# layout NAME, SUFFIX, FLAGS: the rules for one layout of the library.
+define layout
+$(1)_OBJECTS := $(patsubst %.c,$(WORK)/$(1)/%.o,$(LIBRARY) $(HARNESS))
+
+$(WORK)/$(1)/%.o: %.c
+	@mkdir -p $$(@D)
+	$$(CC) $$(CFLAGS) $(FLAGS) $(3) -c $$< -o $$@
+
+$(TARGETS:%=$(WORK)/$(1)/%.entry.o): $(WORK)/$(1)/%.entry.o: fuzz/entry.c
+	@mkdir -p $$(@D)
+	$$(CC) $$(CFLAGS) $(FLAGS) $(3) -DFUZZ_TARGET=fuzz_$$* -c $$< -o $$@
+
+$(TARGETS:%=$(OUT)/%$(2)): $(OUT)/%$(2): $(WORK)/$(1)/%.entry.o \
+		$(WORK)/$(1)/fuzz/harness/mutator.o $$($(1)_OBJECTS)
+	$$(CXX) $$(CXXFLAGS) $$^ $$(LIB_FUZZING_ENGINE) -pthread -lrt -o $$@
+
+$(OUT)/replay$(2): $(WORK)/$(1)/fuzz/replay.o $$($(1)_OBJECTS)
+	$$(CXX) $$(CXXFLAGS) $$^ -pthread -lrt -o $$@
+
+-include $$(wildcard $$($(1)_OBJECTS:.o=.d))
+endef
+
+$(eval $(call layout,release,,))
+$(eval $(call layout,checking,_checking,$(CHECKING_FLAGS)))

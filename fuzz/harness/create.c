@@ -1,0 +1,160 @@
+/* The operation that creates contexts. */
+#include "fuzz/harness/run.h"
+
+#define GIGABYTE ((size_t)1 << 30)
+/* In the table below, stands for the operation's own size. */
+#define GIVEN 1
+
+enum { CLASSIC, EXTENDED, TRY_CREATE };
+
+/* Min, init and max. A Slab takes init as its block size. */
+static const size_t block_sizes[16][3] = {
+    {0, 1024, 8192},    {0, 1024, 1024},     {0, 8192, 8 << 20},     {0, 1024, 8 << 20},
+    {0, 2048, 4096},    {4096, 1024, 65536}, {1024, 4096, 4096},     {0, 1100, 5000},
+    {0, 65536, 131072}, {0, 0, 0},           {GIVEN, 1024, 1 << 17}, {0, GIVEN, GIGABYTE},
+    {0, 1024, GIVEN},   {0, 0, GIVEN},       {GIVEN, 0, 0},          {0, GIVEN, GIVEN},
+};
+
+static const size_t buffer_sizes[16] = {16384, 65536, 8192, 4096, 3000,   2048, 1536,  1100,
+                                        900,   200,   100,  16,   150000, 5000, 12345, 32768};
+
+static void call_create(unsigned form) {
+    if (form == EXTENDED)
+        CALL(result = MemoryContextCreateExtended(contexts[arg.other], names[arg.slot], &options));
+    else if (form == TRY_CREATE)
+        CALL(result = MemoryContextTryCreate(contexts[arg.other], names[arg.slot], &options));
+    else if (arg.choice == MCXT_KIND_ALLOCSET)
+        CALL(result = AllocSetContextCreate(contexts[arg.other], names[arg.slot], arg.min_size,
+                                            arg.init_size, arg.max_size));
+    else if (arg.choice == MCXT_KIND_GENERATION)
+        CALL(result = GenerationContextCreate(contexts[arg.other], names[arg.slot], arg.min_size,
+                                              arg.init_size, arg.max_size));
+    else if (arg.choice == MCXT_KIND_BUMP)
+        CALL(result = BumpContextCreate(contexts[arg.other], names[arg.slot], arg.min_size,
+                                        arg.init_size, arg.max_size));
+    else
+        CALL(result =
+                 SlabContextCreate(contexts[arg.other], names[arg.slot], arg.init_size, arg.size));
+}
+
+static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+
+/* The sizes in `arg`, with the defaults that options have. */
+static MemoryContextOptions effective_sizes(unsigned form) {
+    MemoryContextOptions sizes = {(MemoryContextKind)arg.choice, arg.min_size, arg.init_size,
+                                  arg.max_size, .chunk_size = arg.size};
+    if (form != CLASSIC && sizes.init_block_size == 0) {
+        bool max_is_less = sizes.kind != MCXT_KIND_SLAB && sizes.max_block_size - 1 < 8192;
+        sizes.init_block_size = max_is_less ? sizes.max_block_size : 8192;
+    }
+    if (form != CLASSIC && sizes.max_block_size == 0)
+        sizes.max_block_size = larger(8 << 20, larger(arg.min_size, sizes.init_block_size));
+    return sizes;
+}
+
+static bool are_invalid(const MemoryContextOptions *sizes, int error) {
+    size_t min = sizes->min_context_size;
+    size_t init = sizes->init_block_size;
+    size_t max = sizes->max_block_size;
+    if (sizes->kind != MCXT_KIND_SLAB)
+        return init < 1024 || init > max || max > GIGABYTE || (min != 0 && min < 1024) || min > max;
+    size_t chunk = sizes->chunk_size;
+    if (chunk == 0 || chunk >= GIGABYTE || init > GIGABYTE || init < chunk + 16)
+        return true;
+    /* How much a Slab's block needs beside one chunk is the library's own affair. */
+    return init < chunk + 512 && error == MCXT_ERROR_INVALID_ARGUMENT;
+}
+
+/* Sets the options' source or buffer, and returns a context with just its supply filled in. */
+static ModelContext choose_supply(const Operation *op, size_t parent) {
+    unsigned choice = op->flags % 8;
+    ModelContext supplied = {.supply = FROM_SOURCE, .supply_number = ++model.clock};
+    if (choice < 4 && (parent != NO_CONTEXT || !run.rules.avoids_malloc)) {
+        supplied = model.contexts[parent];
+    } else if (choice == 6) {
+        supplied.supply = FROM_BUFFER;
+        supplied.buffer_size = arg.old_size = buffer_sizes[op->flags / 16];
+        arg.count = op->subject / 16;
+        STEP(options.buffer = source_lend_buffer(arg.old_size, arg.count));
+        STEP(options.buffer_size = arg.old_size);
+    } else if (choice == 4) {
+        STEP(options.source = &plain_source);
+    } else {
+        STEP(options.source = &resizing_source);
+    }
+    return supplied;
+}
+
+static void set_arguments(const Operation *op) {
+    const size_t *row = block_sizes[op->extra % 16];
+    arg.choice = op->form % 4;
+    arg.slot = op->form / 16 < NAME_COUNT ? 0 : op->form / 16 % NAME_COUNT;
+    arg.min_size = row[0] == GIVEN ? op->size : row[0];
+    arg.init_size = row[1] == GIVEN ? op->size : row[1];
+    arg.max_size = row[2] == GIVEN ? op->size : row[2];
+    arg.size = arg.choice == MCXT_KIND_SLAB ? op->size : 0;
+    /* From blocks that barely hold one chunk to ones that hold a few. */
+    if (arg.choice == MCXT_KIND_SLAB && row[1] == GIVEN)
+        arg.init_size = op->size * (1 + op->extra / 64) + 64 + op->extra / 16 % 4 * 96;
+    STEP(options = (MemoryContextOptions){.kind = arg.choice,
+                                          .min_context_size = arg.min_size,
+                                          .init_block_size = arg.init_size,
+                                          .max_block_size = arg.max_size,
+                                          .chunk_size = arg.size});
+}
+
+static bool check_creation(unsigned form, const MemoryContextOptions *sizes,
+                           const ModelContext *supplied, size_t parent) {
+    int error = result != NULL ? 0 : mcxt_error_code();
+    AGREE(result == NULL);
+    if (are_invalid(sizes, error))
+        arg.code = MCXT_ERROR_INVALID_ARGUMENT;
+    else if (model_failure_is_due(parent) || (!result && has_cause_to_fail(supplied, parent, 512)))
+        arg.code = MCXT_ERROR_OUT_OF_MEMORY;
+    else
+        arg.code = 0;
+    if (arg.code == 0)
+        EXPECT(result != NULL);
+    else if (form == TRY_CREATE)
+        EXPECT(raised == 0 && result == NULL && mcxt_error_code() == arg.code);
+    else
+        EXPECT(raised == arg.code);
+    return result != NULL;
+}
+
+void op_create(Operation *op) {
+    size_t slot = model_vacant_context();
+    size_t parent = op->flags & 8 ? NO_CONTEXT : model_pick_context(op->subject % 16);
+    if (slot == NO_CONTEXT)
+        return;
+    set_arguments(op);
+    ModelContext supplied = choose_supply(op, parent);
+    unsigned form = op->form / 4 % 4 % 3;
+    if (form == CLASSIC && (options.source != NULL || options.buffer != NULL))
+        form = EXTENDED;
+    MemoryContextOptions sizes = effective_sizes(form);
+    size_t largest = larger(sizes.min_context_size, sizes.init_block_size);
+    if (supplied.supply == FROM_MALLOC && largest > LARGEST_TOUCHED && largest <= GIGABYTE)
+        return;
+    arg.other = parent;
+    attempt(call_create, form);
+    run.work += 8192 + (largest < LARGEST_TOUCHED ? largest : LARGEST_TOUCHED) / 4;
+    if (!check_creation(form, &sizes, &supplied, parent))
+        return;
+
+    arg.context = slot;
+    STEP(contexts[arg.context] = result);
+    ModelContext *context = model_create(slot, parent);
+    context->kind = sizes.kind;
+    context->name = arg.slot;
+    context->chunk_size = sizes.chunk_size;
+    context->max_block_size = sizes.chunk_size != 0 ? sizes.init_block_size : sizes.max_block_size;
+    context->supply = supplied.supply;
+    context->supply_number = supplied.supply_number;
+    context->buffer_size = supplied.buffer_size;
+    /* Most inputs go on to use what they have just made. */
+    if (op->subject / 16 % 4 != 3) {
+        STEP(MemoryContextSwitchTo(contexts[arg.context]));
+        model.current = slot;
+    }
+}

@@ -1,0 +1,326 @@
+#include "fuzz/harness/model.h"
+
+#include "fuzz/harness/script.h"
+
+Model model;
+
+UNTRACED size_t model_pick_context(unsigned operand) {
+    size_t live[CONTEXT_SLOTS] = {model.current};
+    size_t count = 1;
+    for (size_t slot = CONTEXT_SLOTS - 1; slot >= TOP; slot--) {
+        if (model.contexts[slot].live && slot != model.current)
+            live[count++] = slot;
+    }
+    return live[operand % count];
+}
+
+size_t model_pick_chunk(unsigned operand) {
+    size_t count = model.live_count;
+    return count == 0 ? CHUNK_SLOTS : model.live_chunks[count - 1 - operand % count];
+}
+
+UNTRACED size_t model_vacant_chunk(void) {
+    size_t slot = model.chunk_count < CHUNK_SLOTS ? model.chunk_count : 0;
+    while (slot < CHUNK_SLOTS && model.chunks[slot].state == CHUNK_LIVE)
+        slot++;
+    return slot;
+}
+
+UNTRACED size_t model_vacant_context(void) {
+    for (size_t slot = TOP + 1; slot < CONTEXT_SLOTS; slot++) {
+        if (!model.contexts[slot].live && !model.contexts[slot].reserved)
+            return slot;
+    }
+    return NO_CONTEXT;
+}
+
+UNTRACED bool model_is_within(size_t context, size_t root) {
+    while (context != NO_CONTEXT && context != root)
+        context = model.contexts[context].parent;
+    return context != NO_CONTEXT && model.contexts[root].live;
+}
+
+/* The child that was linked last before a moment. */
+UNTRACED static size_t child_before(size_t parent, size_t moment) {
+    size_t found = NO_CONTEXT;
+    for (size_t slot = TOP; slot < CONTEXT_SLOTS; slot++) {
+        const ModelContext *each = &model.contexts[slot];
+        if (each->live && each->parent == parent && each->linked_at < moment &&
+            each->linked_at > model.contexts[found].linked_at)
+            found = slot;
+    }
+    return found;
+}
+
+size_t model_first_child(size_t parent) { return child_before(parent, SIZE_MAX); }
+
+size_t model_next_sibling(size_t child) {
+    return child_before(model.contexts[child].parent, model.contexts[child].linked_at);
+}
+
+UNTRACED bool model_holds_chunks(size_t context) {
+    for (size_t i = 0; i < model.live_count; i++) {
+        if (model.chunks[model.live_chunks[i]].context == context)
+            return true;
+    }
+    return model.contexts[context].pinned;
+}
+
+ModelContext *model_create(size_t slot, size_t parent) {
+    const ModelContext *above = &model.contexts[parent];
+    size_t now = ++model.clock;
+    model.contexts[slot] = (ModelContext){.live = true,
+                                          .parent = parent,
+                                          .linked_at = now,
+                                          .born_at = now,
+                                          .life = now,
+                                          .supply = above->supply,
+                                          .supply_number = above->supply_number,
+                                          .buffer_size = above->buffer_size,
+                                          .planned = above->planned,
+                                          .was_ever_planned = above->was_ever_planned};
+    return &model.contexts[slot];
+}
+
+UNTRACED size_t model_add_chunk(size_t slot, const ModelChunk *chunk) {
+    /* An empty chunk has an address of its own too. */
+    uintptr_t end = chunk->address + (chunk->filled ? chunk->filled : 1);
+    size_t margin = chunk->alignment + 128;
+    for (size_t i = 0; i < model.chunk_count; i++) {
+        ModelChunk *other = &model.chunks[i];
+        uintptr_t other_end = other->address + (other->filled ? other->filled : 1);
+        if (other->state == CHUNK_LIVE && other->address < end && chunk->address < other_end)
+            return i;
+        /* A plain chunk that can be freed starts its slot; any other may lie deeper in one. */
+        bool reused = chunk->alignment <= 8 && chunk->freeable && chunk->size < MCXT_BUFFER_SIZE
+                          ? other->address <= end && chunk->address < other_end
+                          : other->address < end + margin && chunk->address < other_end + margin;
+        if (other->state != CHUNK_LIVE && reused)
+            other->state = CHUNK_UNUSED;
+    }
+    model.chunks[slot] = *chunk;
+    model.chunk_count += slot == model.chunk_count;
+    model.live_chunks[model.live_count++] = slot;
+    model.contexts[chunk->context].used = true;
+    model.contexts[chunk->context].pinned |= !chunk->freeable;
+    return CHUNK_SLOTS;
+}
+
+/* Drops the dead from the list of live chunks, after ending those of a context, if one is given. */
+UNTRACED static void sweep_chunks(size_t context) {
+    size_t kept = 0;
+    for (size_t i = 0; i < model.live_count; i++) {
+        ModelChunk *chunk = &model.chunks[model.live_chunks[i]];
+        if (chunk->context == context)
+            chunk->state = CHUNK_RESET;
+        if (chunk->state == CHUNK_LIVE)
+            model.live_chunks[kept++] = model.live_chunks[i];
+    }
+    model.live_count = kept;
+}
+
+void model_free_chunk(size_t slot) {
+    model.chunks[slot].state = CHUNK_FREED;
+    model.freed_space += model.chunks[slot].space;
+    sweep_chunks(NO_CONTEXT);
+}
+
+bool model_failure_is_due(size_t context) {
+    if (!model.contexts[context].planned || model.until_failure == 0)
+        return false;
+    bool due = model.until_failure == 1;
+    model.until_failure -= !(due && model.keeps_failing);
+    model.injected += due;
+    return due;
+}
+
+void model_enter_try(void) { model.frames[model.frame_count++] = model.current; }
+
+int model_leave_try(int error) {
+    model.frame_count--;
+    if (error != 0)
+        model.current = model.frames[model.frame_count];
+    return error;
+}
+
+static int perform(size_t slot) {
+    const Hook *hook = &hooks[slot];
+    size_t own = hook->context;
+    switch (model.hooks[slot].action) {
+    case ALLOCATE:
+        REQUIRE(!(model_failure_is_due(own) && hook->got_memory));
+        model.contexts[own].used = true;
+        model.contexts[own].pinned |= hook->got_memory;
+        return 0;
+    case RAISE:
+        return CALLBACK_ERROR;
+    case CREATE_CHILD:
+        REQUIRE(!(model_failure_is_due(own) && hook->got_memory));
+        if (hook->got_memory)
+            model_create(hook->operand, own)->max_block_size = 1024;
+        return 0;
+    case REGISTER_NEXT:
+        model.hooks[slot + 1].registered_at = ++model.clock;
+        return 0;
+    case DELETE_OTHER:
+        return model_delete(hook->operand);
+    case RESET_OTHER:
+        return model_reset(hook->operand);
+    case RESET_ONLY_OTHER:
+        return model_reset_only(hook->operand);
+    case RESET_CHILDREN_OF_OTHER:
+        return model_reset_children(hook->operand);
+    case DETACH_OTHER: {
+        int error = model_forbids_move(hook->operand, NO_CONTEXT);
+        if (error == 0)
+            model_move(hook->operand, NO_CONTEXT);
+        return error;
+    }
+    case SWITCH_TO_OTHER:
+        model.current = hook->operand;
+        return 0;
+    case DISARM_PREVIOUS:
+        model.hooks[slot - 1].action = DO_NOTHING;
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+UNTRACED static size_t newest_hook(size_t context) {
+    size_t newest = HOOK_SLOTS;
+    size_t moment = 0;
+    for (size_t slot = 0; slot < model.hook_count; slot++) {
+        if (model.hooks[slot].context == context && model.hooks[slot].registered_at > moment) {
+            moment = model.hooks[slot].registered_at;
+            newest = slot;
+        }
+    }
+    return newest;
+}
+
+static int run_hooks(size_t context) {
+    int error = 0;
+    model.contexts[context].busy = true;
+    for (size_t slot; error == 0 && (slot = newest_hook(context)) != HOOK_SLOTS;) {
+        model.hooks[slot].registered_at = 0;
+        arg.slot = slot;
+        arg.count = ++model.hooks_run;
+        EXPECT(hooks[arg.slot].turn == arg.count);
+        if (model_holds_chunks(context))
+            VERIFY(!hooks[arg.slot].saw_empty);
+        if (hooks[slot].catches) {
+            model_enter_try();
+            int caught = model_leave_try(perform(slot));
+            REQUIRE(hooks[slot].caught == caught);
+        } else {
+            error = perform(slot);
+        }
+    }
+    model.contexts[context].busy = false;
+    return error;
+}
+
+static void end_life(size_t slot) {
+    ModelContext *context = &model.contexts[slot];
+    sweep_chunks(slot);
+    context->life = ++model.clock;
+    context->used = context->pinned = false;
+    if (context->owns_label)
+        context->label = NULL;
+    context->owns_label = false;
+}
+
+UNTRACED static bool is_busy_below(size_t root) {
+    for (size_t slot = TOP; slot < CONTEXT_SLOTS; slot++) {
+        if (model.contexts[slot].busy && slot != root && model_is_within(slot, root))
+            return true;
+    }
+    return false;
+}
+
+static bool children_are_in_use(size_t root) {
+    return is_busy_below(root) || (model.current != root && model.contexts[model.current].live &&
+                                   model_is_within(model.current, root));
+}
+
+static int destroy(size_t context);
+
+static int destroy_children(size_t parent) {
+    int error = 0;
+    for (size_t child; error == 0 && (child = model_first_child(parent)) != NO_CONTEXT;)
+        error = destroy(child);
+    return error;
+}
+
+/* Callbacks run once the children are gone, and may make new ones. */
+static int wind_down(size_t context) {
+    int error;
+    do {
+        error = destroy_children(context);
+        error = error != 0 ? error : run_hooks(context);
+    } while (error == 0 && model_first_child(context) != NO_CONTEXT);
+    return error;
+}
+
+static int destroy(size_t context) {
+    int error = wind_down(context);
+    if (error != 0 || model.current == context)
+        return error != 0 ? error : MCXT_ERROR_INVALID_OPERATION;
+    size_t parent = model.contexts[context].parent;
+    for (size_t i = 0; i < model.frame_count; i++) {
+        if (model.frames[i] == context)
+            model.frames[i] = parent != NO_CONTEXT ? parent : TOP;
+    }
+    end_life(context);
+    model.contexts[context].live = false;
+    return 0;
+}
+
+int model_delete(size_t context) {
+    bool in_use =
+        model.current == context || model.contexts[context].busy || children_are_in_use(context);
+    return in_use ? MCXT_ERROR_INVALID_OPERATION : destroy(context);
+}
+
+int model_delete_children(size_t context) {
+    return children_are_in_use(context) ? MCXT_ERROR_INVALID_OPERATION : destroy_children(context);
+}
+
+int model_reset(size_t context) {
+    if (model.contexts[context].busy || children_are_in_use(context))
+        return MCXT_ERROR_INVALID_OPERATION;
+    int error = wind_down(context);
+    if (error == 0)
+        end_life(context);
+    return error;
+}
+
+int model_reset_only(size_t context) {
+    int error = model.contexts[context].busy ? MCXT_ERROR_INVALID_OPERATION : run_hooks(context);
+    if (error == 0)
+        end_life(context);
+    return error;
+}
+
+int model_reset_children(size_t context) {
+    int error = is_busy_below(context) ? MCXT_ERROR_INVALID_OPERATION : 0;
+    for (size_t child = model_first_child(context); error == 0 && child != NO_CONTEXT;
+         child = model_next_sibling(child)) {
+        error = model_reset_children(child);
+        error = error != 0 ? error : model_reset_only(child);
+    }
+    return error;
+}
+
+int model_forbids_move(size_t context, size_t parent) {
+    bool forbidden = context == TOP || model_is_within(parent, context) ||
+                     model.contexts[context].busy || is_busy_below(context);
+    return forbidden && parent != model.contexts[context].parent ? MCXT_ERROR_INVALID_OPERATION : 0;
+}
+
+void model_move(size_t context, size_t parent) {
+    if (model.contexts[context].parent != parent)
+        model.contexts[context].linked_at = ++model.clock;
+    model.contexts[context].parent = parent;
+}

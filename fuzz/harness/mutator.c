@@ -1,0 +1,100 @@
+/* libFuzzer's mutations, made to respect the records of an input. AFL++ uses its own. */
+#include <string.h>
+
+#include "fuzz/harness/program.h"
+
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t capacity, unsigned seed);
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_length, const uint8_t *second,
+                                 size_t second_length, uint8_t *out, size_t capacity,
+                                 unsigned seed);
+
+/* Most of the library is reached only with chunks and contexts in hand. */
+static const uint8_t common_opcodes[] = {OP_allocate, OP_allocate, OP_allocate_many, OP_free,
+                                         OP_resize,   OP_resize,   OP_free_many,     OP_create};
+
+static size_t below(uint64_t *state, size_t bound) {
+    *state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return (size_t)(*state >> 33) % bound;
+}
+
+static size_t records_in(size_t length) {
+    size_t count = length < HEADER_BYTES ? 0 : (length - HEADER_BYTES) / OPERATION_BYTES;
+    return count < MAX_OPERATIONS ? count : MAX_OPERATIONS;
+}
+
+static size_t offset_of(size_t record) { return HEADER_BYTES + record * OPERATION_BYTES; }
+
+/* Zero is the plainest choice of every operand, and names the current context or newest chunk. */
+static uint8_t random_operand(uint64_t *state) {
+    static const size_t bounds[] = {1, 1, 4, 4, 256, 256, 256};
+    size_t choice = below(state, 8);
+    /* The highest values choose what is rare or invalid. */
+    return (uint8_t)(choice == 7 ? 240 + below(state, 16) : below(state, bounds[choice]));
+}
+
+static void invent_record(uint8_t *record, uint64_t *state) {
+    record[0] = below(state, 3) == 0 ? common_opcodes[below(state, sizeof common_opcodes)]
+                                     : (uint8_t)below(state, OPCODE_COUNT);
+    for (size_t i = 1; i < OPERATION_BYTES; i++)
+        record[i] = random_operand(state);
+}
+
+/* Restates an input for today's opcodes, with the same meaning, so that it can gain any of them. */
+static void modernise(uint8_t *bytes, size_t count) {
+    for (size_t i = 0; i < count && bytes[0] != 0; i++)
+        bytes[offset_of(i)] %= bytes[0];
+    bytes[0] = OPCODE_COUNT;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t capacity, unsigned seed) {
+    uint64_t state = seed;
+    size_t count = records_in(length);
+    if (capacity < offset_of(1))
+        return length;
+    if (length < HEADER_BYTES)
+        memset(bytes, 0, HEADER_BYTES);
+    modernise(bytes, count);
+
+    size_t choice = count == 0 ? 0 : below(&state, 16);
+    if (choice < 6 && count < records_in(capacity)) {
+        size_t at = below(&state, 2) ? count : below(&state, count + 1);
+        uint8_t record[OPERATION_BYTES];
+        if (choice < 4)
+            invent_record(record, &state);
+        else
+            memcpy(record, bytes + offset_of(below(&state, count)), OPERATION_BYTES);
+        memmove(bytes + offset_of(at + 1), bytes + offset_of(at), (count - at) * OPERATION_BYTES);
+        memcpy(bytes + offset_of(at), record, OPERATION_BYTES);
+        return offset_of(count + 1);
+    }
+    size_t at = below(&state, count);
+    uint8_t *record = bytes + offset_of(at);
+    if (choice < 9) {
+        memmove(record, record + OPERATION_BYTES, (count - at - 1) * OPERATION_BYTES);
+        return offset_of(count - 1);
+    }
+    if (choice == 9)
+        bytes[1] = (uint8_t)below(&state, 256);
+    else if (choice == 10) /* the size of another operation, for its freelist */
+        memmove(record + 5, bytes + offset_of(below(&state, count)) + 5, 3);
+    else if (choice == 11)
+        record[6] += below(&state, 2) ? 1 : 255;
+    else
+        record[1 + below(&state, OPERATION_BYTES - 1)] = random_operand(&state);
+    return offset_of(count);
+}
+
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_length, const uint8_t *second,
+                                 size_t second_length, uint8_t *out, size_t capacity,
+                                 unsigned seed) {
+    uint64_t state = seed;
+    size_t head = below(&state, records_in(first_length) + 1);
+    size_t tail = below(&state, records_in(second_length) + 1);
+    if (head == 0 || tail == 0 || head + tail > records_in(capacity))
+        return 0;
+    memcpy(out, first, offset_of(head));
+    modernise(out, head);
+    memcpy(out + offset_of(head), second + offset_of(records_in(second_length) - tail),
+           tail * OPERATION_BYTES);
+    return offset_of(head + tail);
+}

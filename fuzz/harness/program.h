@@ -1,0 +1,78 @@
+/*
+ * The decoder from bytes to operations. Saved inputs are a stored format: docs/fuzzing.md gives
+ * its layout and the rules for extending it, and //fuzz/test:format_test pins it.
+ */
+#ifndef FUZZ_PROGRAM_H
+#define FUZZ_PROGRAM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The position in this list is the opcode. Append only. */
+#define OPERATIONS(X)                                                                              \
+    X(allocate)                                                                                    \
+    X(allocate_many)                                                                               \
+    X(free)                                                                                        \
+    X(free_many)                                                                                   \
+    X(resize)                                                                                      \
+    X(string)                                                                                      \
+    X(create)                                                                                      \
+    X(reset)                                                                                       \
+    X(delete)                                                                                      \
+    X(set_parent)                                                                                  \
+    X(switch_to)                                                                                   \
+    X(set_nofree)                                                                                  \
+    X(label)                                                                                       \
+    X(add_callback)                                                                                \
+    X(remove_callback)                                                                             \
+    X(try)                                                                                         \
+    X(end_try)                                                                                     \
+    X(set_limit)                                                                                   \
+    X(track_peak)                                                                                  \
+    X(cache)                                                                                       \
+    X(inject_failure)                                                                              \
+    X(fail_source)                                                                                 \
+    X(cursor_open)                                                                                 \
+    X(cursor_allocate)                                                                             \
+    X(cursor_close)                                                                                \
+    X(audit)                                                                                       \
+    X(debug_settings)                                                                              \
+    X(bad_pointer)                                                                                 \
+    X(damage)                                                                                      \
+    X(bad_argument)                                                                                \
+    X(thread)                                                                                      \
+    X(report)                                                                                      \
+    X(segment)                                                                                     \
+    X(segment_allocate)                                                                            \
+    X(segment_query)
+
+#define AS_OPCODE(name) OP_##name,
+typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;
+
+enum { HEADER_BYTES = 2, OPERATION_BYTES = 8, MAX_OPERATIONS = 64 };
+
+typedef struct Operation {
+    Opcode opcode;
+    uint8_t subject; /* which context, chunk or cursor */
+    uint8_t form;    /* which function of the operation's family */
+    uint8_t flags;
+    uint8_t extra; /* an alignment, a count or a second context */
+    /* If set, size is the distance from the room left in a block, until the first run fixes it. */
+    bool near_block_end;
+    size_t size;
+} Operation;
+
+typedef struct Program {
+    size_t failing_request; /* for the failure target: which request for a block fails, from 1 */
+    bool keeps_failing;
+    size_t length;
+    Operation operations[MAX_OPERATIONS];
+} Program;
+
+/* Returns false for an input that is too short, or written for more opcodes than exist. */
+bool decode_program(const uint8_t *bytes, size_t length, Program *program);
+
+const char *opcode_name(Opcode opcode);
+
+#endif

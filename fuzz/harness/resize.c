@@ -1,0 +1,174 @@
+/* The operations that free and resize chunks. */
+#include "fuzz/harness/run.h"
+
+static size_t used_bytes(void) { return counters.totalspace - counters.freespace; }
+
+static void free_chunk(size_t slot) {
+    audit_chunk(slot);
+    STEP(pfree(chunks[arg.chunk]));
+    model_free_chunk(slot);
+}
+
+/* A freed chunk counts as free space, or its block goes. */
+static void free_and_measure(size_t slot) {
+    const ModelChunk *chunk = &model.chunks[slot];
+    arg.context = chunk->context;
+    MemoryContextMemConsumed(contexts[arg.context], &counters);
+    MemoryContextCounters before = counters;
+    arg.old_size = used_bytes() - chunk->space;
+    free_chunk(slot);
+    STEP(MemoryContextMemConsumed(contexts[arg.context], &counters));
+    VERIFY(counters.totalspace - counters.freespace <= arg.old_size);
+    arg.count = before.freechunks + 1;
+    if (model.contexts[chunk->context].kind == MCXT_KIND_ALLOCSET && !debug_variant() &&
+        counters.nblocks == before.nblocks) {
+        VERIFY(counters.totalspace - counters.freespace == arg.old_size);
+        VERIFY(counters.freechunks == arg.count);
+    }
+}
+
+/* An AllocSet or a Slab serves the same request again without growing. */
+static void free_and_replace(size_t slot) {
+    ModelChunk chunk = model.chunks[slot];
+    const ModelContext *context = &model.contexts[chunk.context];
+    size_t bytes = MemoryContextMemAllocated(contexts[chunk.context], false);
+    bool reuses = context->kind != MCXT_KIND_GENERATION && !context->nofree && !debug_variant() &&
+                  chunk.alignment == 8 && chunk.filled - chunk.size < 8 && chunk.size <= 128 &&
+                  chunk.space == chunk.filled + 8 && !chunk.was_resized;
+    free_chunk(slot);
+    if (allocate_plainly(chunk.context, chunk.size) && reuses) {
+        arg.size = bytes;
+        VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) <= arg.size);
+    }
+}
+
+void op_free(Operation *op) {
+    size_t slot = model_pick_chunk(op->subject);
+    if (slot == CHUNK_SLOTS || !model.chunks[slot].freeable)
+        STEP(pfree(NULL));
+    else if (op->form % 4 == 1)
+        free_and_measure(slot);
+    else if (op->form % 4 == 2)
+        free_and_replace(slot);
+    else
+        free_chunk(slot);
+}
+
+/* Frees a run of chunks, or every second or third, from the newest or from the oldest. */
+void op_free_many(Operation *op) {
+    size_t slots[CHUNK_SLOTS];
+    size_t count = model.live_count;
+    memcpy(slots, model.live_chunks, count * sizeof *slots);
+    size_t left = op->extra == 0 ? count : op->extra % 32;
+    for (size_t i = op->subject % 16; i < count && left-- > 0; i += 1 + op->flags % 3) {
+        size_t slot = slots[op->form % 2 ? i : count - 1 - i];
+        if (model.chunks[slot].freeable)
+            free_chunk(slot);
+    }
+}
+
+/* The order of these is part of the format. */
+typedef enum Form {
+    REPALLOC,
+    REPALLOC0,
+    REPALLOC_EXTENDED,
+    REPALLOC_HUGE,
+    REPALLOC_ALIGNED,
+    REALLOC,
+    REPALLOC_ARRAY,
+    REPALLOC0_ARRAY,
+    FORM_COUNT
+} Form;
+
+static void call_resize(unsigned form) {
+    switch (form) {
+    case REPALLOC:
+        CALL(result = repalloc(chunks[arg.chunk], arg.size));
+        break;
+    case REPALLOC0:
+        CALL(result = repalloc0(chunks[arg.chunk], arg.old_size, arg.size));
+        break;
+    case REPALLOC_EXTENDED:
+        CALL(result = repalloc_extended(chunks[arg.chunk], arg.size, arg.flags));
+        break;
+    case REPALLOC_HUGE:
+        CALL(result = repalloc_huge(chunks[arg.chunk], arg.size));
+        break;
+    case REPALLOC_ALIGNED:
+        CALL(result = repalloc_aligned(chunks[arg.chunk], arg.size, arg.alignment, arg.flags));
+        break;
+    case REALLOC:
+        CALL(result = MemoryContextRealloc(contexts[TOP], chunks[arg.chunk], arg.size));
+        break;
+    case REPALLOC_ARRAY:
+        CALL(result = repalloc_array(chunks[arg.chunk], Line, arg.size / 32));
+        break;
+    default:
+        CALL(result = repalloc0_array(chunks[arg.chunk], Line, arg.old_size / 32, arg.size / 32));
+    }
+}
+
+static Request request_for(Operation *op, Form form, const ModelChunk *old) {
+    Request request = {.context = old->context, .size = size_for(op, old->context), .alignment = 8};
+    /* Small steps from the old size are what stays in place. */
+    if (op->form / FORM_COUNT % 2 && model.contexts[old->context].chunk_size == 0)
+        request.size = old->filled + request.size % 128 - 32;
+    if (form == REPALLOC_EXTENDED || form == REPALLOC_ALIGNED)
+        request.flags = flags_from(op->flags);
+    if (form == REPALLOC_ALIGNED)
+        request.alignment = alignment_from(op->extra);
+    if (form == REPALLOC_HUGE)
+        request.flags = MCXT_ALLOC_HUGE;
+    if (form == REALLOC)
+        request = (Request){old->context, request.size, 16, MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM,
+                            .quiet = true};
+    if (form == REPALLOC_ARRAY || form == REPALLOC0_ARRAY) {
+        request.alignment = _Alignof(Line);
+        request.size -= request.size % sizeof(Line);
+    }
+    return request;
+}
+
+void op_resize(Operation *op) {
+    Form form = (Form)(op->form % FORM_COUNT);
+    size_t slot = model_pick_chunk(op->subject);
+    if (slot == CHUNK_SLOTS || !model.chunks[slot].freeable)
+        return;
+    ModelChunk old = model.chunks[slot];
+    Request request = request_for(op, form, &old);
+    size_t kept = old.filled;
+    if (form == REPALLOC0 || form == REPALLOC0_ARRAY) {
+        kept = form == REPALLOC0 ? old.size : old.size - old.size % sizeof(Line);
+        request.flags = MCXT_ALLOC_ZERO;
+        request.overflows = kept > request.size;
+    }
+    if (!is_affordable(&request) ||
+        (old.filled > LARGEST_TOUCHED && request.size > LARGEST_TOUCHED))
+        return;
+
+    arg.chunk = slot;
+    arg.old_size = kept;
+    arg.size = request.size;
+    arg.alignment = request.alignment;
+    arg.flags = request.flags;
+    attempt(call_resize, form);
+    if (check_refusal(&request)) {
+        audit_chunk(slot);
+        return;
+    }
+    request.alignment = request.alignment > old.alignment ? request.alignment : old.alignment;
+    if (!check_grant(&request, request.size > old.filled))
+        return;
+    if ((request.flags & MCXT_ALLOC_ZERO) && request.size > kept)
+        EXPECT(is_zero((char *)result + arg.old_size, arg.size - arg.old_size));
+    arg.size = kept < request.size ? kept : request.size;
+    arg.old_size = old.filled;
+    arg.seed = old.seed;
+    EXPECT(holds(result, arg.old_size, arg.size, arg.seed));
+
+    /* A new slot keeps the old pointer for a later misuse, if the chunk has moved. */
+    model_free_chunk(slot);
+    slot = model_vacant_chunk();
+    adopt_chunk(slot, &request, !(request.flags & MCXT_ALLOC_NOFREE));
+    model.chunks[slot].was_resized = true;
+}

@@ -1,0 +1,141 @@
+#include "fuzz/harness/run.h"
+
+enum { WORK_BUDGET = 1 << 20, MAX_RECORDED = 1 << 14 };
+
+Run run;
+
+static size_t recorded[MAX_RECORDED];
+static size_t recorded_count;
+
+bool run_recall(size_t seen) {
+    if (recorded_count == MAX_RECORDED)
+        return false;
+    if (run.rules.side == SIDE_INLINE)
+        recorded[recorded_count] = seen;
+    arg.value = recorded[recorded_count++];
+    return run.rules.side != SIDE_INLINE;
+}
+
+bool run_has_budget(void) { return run.work < WORK_BUDGET; }
+
+void attempt(void (*call)(unsigned form), unsigned form) {
+    run.refusals_before = source.refusals;
+    ATTEMPT(call(form));
+}
+
+void ensure_top(void) {
+    if (model.contexts[TOP].live)
+        return;
+    ModelContext *top = model_create(TOP, NO_CONTEXT);
+    top->max_block_size = ALLOCSET_DEFAULT_MAXSIZE;
+    if (run.rules.avoids_malloc) {
+        STEP(source.is_reliable = true);
+        EXPECT(MemoryContextInitExtended(
+            &(MemoryContextOptions){.init_block_size = 1024, .source = &resizing_source}));
+        STEP(source.is_reliable = false);
+        top->supply = FROM_SOURCE;
+        top->supply_number = top->born_at;
+    }
+    STEP(contexts[TOP] = TopMemoryContext);
+    top->bytes = top->first_bytes = MemoryContextMemAllocated(contexts[TOP], false);
+}
+
+#define AS_ENTRY(name) op_##name,
+
+const Operation *run_operations(void) {
+    static void (*const handlers[])(Operation *) = {OPERATIONS(AS_ENTRY)};
+    while (run.position < run.program->length && run_has_budget()) {
+        Operation *op = &run.program->operations[run.position++];
+        if (op->opcode == OP_end_try && run.scopes > 0)
+            return op;
+        if (run.rules.ignored >> op->opcode & 1)
+            continue;
+        if (trace_file != NULL)
+            fprintf(trace_file, "/* %s */\n", opcode_name(op->opcode));
+        handlers[op->opcode](op);
+        ensure_top();
+        audit_budgets(op->opcode);
+    }
+    return NULL;
+}
+
+static void start(void) {
+    TRACE("=run");
+    STEP(source_restart());
+    STEP(hooks_run = 0);
+    if (run.rules.side == SIDE_COLD)
+        STEP(force_cold_paths(true));
+    ensure_top();
+    model.current = TOP;
+    if (run.rules.source_fails) {
+        arg.count = run.program->failing_request;
+        arg.choice = run.program->keeps_failing;
+        STEP(source_fail(arg.count, arg.choice));
+    }
+}
+
+/* Whatever has failed, each context serves a request once nothing stands in its way. */
+static void prove_usable(void) {
+    STEP(source_fail(0, false));
+    for (arg.context = TOP; arg.context < CONTEXT_SLOTS; arg.context++) {
+        if (model.contexts[arg.context].live && model.contexts[arg.context].limit != 0)
+            STEP(MemoryContextSetLimit(contexts[arg.context], 0));
+        model.contexts[arg.context].limit = 0;
+    }
+    for (size_t slot = TOP; slot < CONTEXT_SLOTS; slot++) {
+        size_t size = model.contexts[slot].chunk_size;
+        if (model.contexts[slot].live)
+            allocate_plainly(slot, size != 0 ? size : 600);
+    }
+}
+
+/* Callbacks may raise errors, move contexts and switch to them, but each runs only once. */
+static void delete_all(void) {
+    for (size_t slot = CONTEXT_SLOTS - 1; slot >= TOP; slot--) {
+        if (!model.contexts[slot].live || model.contexts[slot].parent != NO_CONTEXT)
+            continue;
+        STEP(mcxt_current_context = contexts[SPARE_CONTEXT]);
+        model.current = NO_CONTEXT;
+        delete_context(slot);
+        slot = CONTEXT_SLOTS;
+    }
+}
+
+static void finish(void) {
+    TRACE("/* the end: check and delete everything */");
+    arg.count = model.injected;
+    VERIFY(MemoryContextFailAllocation(contexts[TOP], 0, false) == arg.count);
+    model.until_failure = 0;
+    if (run.rules.source_fails)
+        prove_usable();
+    audit_everything();
+    detach_segment();
+
+    /* The current context can't be deleted, so one more is current while the others go. */
+    STEP(contexts[SPARE_CONTEXT] = AllocSetContextCreate(NULL, "last", ALLOCSET_SMALL_SIZES));
+    delete_all();
+    STEP(mcxt_current_context = NULL);
+    STEP(MemoryContextDelete(contexts[SPARE_CONTEXT]));
+    EXPECT(source_is_idle());
+    arg.count = model.hooks_run;
+    EXPECT(hooks_run == arg.count);
+
+    force_cold_paths(false);
+    MemoryContextSetQuarantine(0);
+    MemoryContextSetQuarantine(DEFAULT_QUARANTINE);
+    MemoryContextSetRandomize(false);
+    REQUIRE(MemoryContextTrimCache() <= run.cache_limit);
+    MemoryContextSetCacheLimit(DEFAULT_CACHE_LIMIT);
+}
+
+void run_program(Program *program, Rules rules) {
+    run = (Run){.rules = rules,
+                .program = program,
+                .cache_limit = DEFAULT_CACHE_LIMIT,
+                .quarantine = debug_variant() ? DEFAULT_QUARANTINE : 0};
+    memset(&model, 0, sizeof model);
+    recorded_count = 0;
+    start();
+    run_operations();
+    finish();
+}

@@ -1,0 +1,55 @@
+/*
+ * Statements that both run and, when tracing, print themselves as C, so that a printed program
+ * can't drift from what the fuzzer did. A statement may name only the library, stage.h, source.h
+ * and the fields of `arg`, which are printed as their values.
+ */
+#ifndef FUZZ_SCRIPT_H
+#define FUZZ_SCRIPT_H
+
+#include <stdio.h>
+
+#include "fuzz/harness/stage.h"
+
+#define ARGUMENTS(X)                                                                               \
+    X(size_t, context)                                                                             \
+    X(size_t, other)                                                                               \
+    X(size_t, chunk)                                                                               \
+    X(size_t, slot)                                                                                \
+    X(size_t, size)                                                                                \
+    X(size_t, old_size)                                                                            \
+    X(size_t, min_size)                                                                            \
+    X(size_t, init_size)                                                                           \
+    X(size_t, max_size)                                                                            \
+    X(size_t, alignment)                                                                           \
+    X(size_t, count)                                                                               \
+    X(size_t, seed)                                                                                \
+    X(size_t, value)                                                                               \
+    X(int, offset)                                                                                 \
+    X(int, flags)                                                                                  \
+    X(int, choice)                                                                                 \
+    X(int, code)
+
+#define AS_FIELD(type, name) type name;
+typedef struct Arguments {
+    ARGUMENTS(AS_FIELD)
+} Arguments;
+
+extern Arguments arg;
+
+/* Where the statements go, or NULL. */
+extern FILE *trace_file;
+
+void trace_line(const char *text);
+#define TRACE(text) (trace_file != NULL ? trace_line(text) : (void)0)
+
+/* A statement that must not raise an error. */
+#define STEP(...) (TRACE(#__VA_ARGS__ ";"), (void)(__VA_ARGS__))
+/* The one statement that a function given to attempt() runs. */
+#define CALL(...) (TRACE("ATTEMPT(" #__VA_ARGS__ ");"), (void)(__VA_ARGS__))
+/* A check that belongs in every printed program. */
+#define EXPECT(condition) (TRACE("REQUIRE(" #condition ");"), CHECK_AS(condition, #condition))
+/* A routine check, which is printed only if it fails. */
+#define VERIFY(condition) (TRACE("?REQUIRE(" #condition ");"), CHECK_AS(condition, #condition))
+#define CHECK_AS(condition, text) ((condition) ? (void)0 : check_failed(__FILE__, __LINE__, text))
+
+#endif

@@ -1,0 +1,88 @@
+#include "fuzz/harness/segments.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define SIXTY_THREE "the longest name that a structure may have is sixty-three bytes"
+
+ShmemSegment segment;
+const char *const struct_names[STRUCT_NAMES] = {"a", "ab", "b", SIXTY_THREE, SIXTY_THREE "!", ""};
+bool found;
+ShmemStructInfo listed[STRUCT_NAMES];
+
+const char *segment_name(void) {
+    static char name[64];
+    snprintf(name, sizeof name, "/mcxt-fuzz-%ld", (long)getpid());
+    return name;
+}
+
+char *segment_base(void) {
+    size_t top = ShmemSegmentSize(segment) - ShmemSegmentFreeSpace(segment);
+    return (char *)ShmemOffsetToPointer(segment, top, 0) - top;
+}
+
+ShmemSegment segment_starved(int resource, const char *name, size_t size,
+                             const ShmemOptions *with) {
+    struct rlimit usual;
+    REQUIRE(getrlimit(resource, &usual) == 0);
+    setrlimit(resource, &(struct rlimit){0, usual.rlim_max});
+    ShmemSegment created = ShmemTryCreate(name, size, with);
+    setrlimit(resource, &usual);
+    return created;
+}
+
+void segment_truncate(size_t size) {
+    int file = shm_open(segment_name(), O_RDWR, 0);
+    REQUIRE(file >= 0 && ftruncate(file, (off_t)size) == 0);
+    close(file);
+}
+
+typedef struct Initializer {
+    size_t name;
+    Manner manner;
+} Initializer;
+
+static void initialize(void *structure, size_t size, void *argument) {
+    const Initializer *initializer = argument;
+    REQUIRE(is_zero(structure, size));
+    fill(structure, size, initializer->name);
+    if (initializer->manner == RAISES)
+        mcxt_raise(CALLBACK_ERROR, "raised by an initialiser");
+    else if (initializer->manner == NEEDS_ITSELF)
+        segment_initialize(initializer->name, size, RETURNS);
+    else if (initializer->manner == DETACHES)
+        ShmemDetach(segment);
+    else if (initializer->manner == NESTS)
+        segment_initialize(0, 8, RETURNS);
+    found = false;
+}
+
+void *segment_initialize(size_t name, size_t size, int manner) {
+    found = true;
+    return ShmemSegmentInitStructWith(segment, struct_names[name], size, initialize,
+                                      &(Initializer){name, (Manner)manner});
+}
+
+typedef struct Listing {
+    size_t count;
+    size_t most;
+} Listing;
+
+static bool note_struct(const ShmemStructInfo *info, void *argument) {
+    Listing *listing = argument;
+    ShmemStructInfo *entry = &listed[listing->count++];
+    *entry = *info;
+    entry->name = NULL;
+    for (size_t i = 0; i < STRUCT_NAMES; i++)
+        entry->name = strcmp(info->name, struct_names[i]) == 0 ? struct_names[i] : entry->name;
+    return listing->count < listing->most;
+}
+
+size_t segment_list(size_t most) {
+    Listing listing = {0, most};
+    bool finished = ShmemSegmentWalk(segment, note_struct, &listing);
+    REQUIRE(finished == (listing.count < most));
+    return listing.count;
+}

@@ -1,0 +1,117 @@
+/* The variables and helpers that a run's statements use, in the fuzzers and in printed programs. */
+#ifndef FUZZ_STAGE_H
+#define FUZZ_STAGE_H
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "fuzz/harness/source.h"
+
+/* contexts[NO_CONTEXT] stays NULL. The spare slots are for set-ups that the model does not see. */
+enum { NO_CONTEXT, TOP, CONTEXT_SLOTS = 12, SPARE_CONTEXT = CONTEXT_SLOTS, SPARE_CHILD };
+enum { CHUNK_SLOTS = 200, SPARE_CHUNK = CHUNK_SLOTS, SPARE_CHUNKS = 4 };
+enum { HOOK_SLOTS = 16, CURSOR_SLOTS = 2, NAME_COUNT = 8, LONGEST_TEXT = 20000 };
+
+extern MemoryContext contexts[SPARE_CHILD + 1];
+extern char *chunks[CHUNK_SLOTS + SPARE_CHUNKS];
+extern MemoryCursor cursors[CURSOR_SLOTS];
+extern MemoryContextOptions options;
+extern MemoryContextCounters counters;
+extern const char *const names[NAME_COUNT];
+
+/* The outcome of the last ATTEMPT: what it stored, and the code of its error or 0. */
+extern void *result;
+extern int raised;
+
+#define ATTEMPT(...)                                                                               \
+    do {                                                                                           \
+        result = NULL;                                                                             \
+        errno = 0;                                                                                 \
+        PG_TRY(_attempt);                                                                          \
+        __VA_ARGS__;                                                                               \
+        raised = 0;                                                                                \
+        PG_CATCH(_attempt);                                                                        \
+        raised = mcxt_error_code();                                                                \
+        PG_END_TRY(_attempt);                                                                      \
+    } while (0)
+
+#define CREATE_WITH(...)                                                                           \
+    MemoryContextCreateExtended(NULL, "odd", &(MemoryContextOptions){__VA_ARGS__})
+
+/* Whether the last error's message holds this text. */
+bool said(const char *text);
+
+/* An over-aligned type, for the typed forms. */
+typedef struct Line {
+    _Alignas(32) char bytes[32];
+} Line;
+
+enum { PERIOD = 251 };
+
+/* Writes a pattern over a chunk; over only the two ends of a large one. */
+void fill(char *chunk, size_t size, size_t seed);
+/* Whether what fill wrote is still there, as far as the first `kept` bytes go. */
+bool holds(const char *chunk, size_t size, size_t kept, size_t seed);
+bool is_zero(const char *start, size_t size);
+bool are_apart(const char *first, size_t first_size, const char *second, size_t second_size);
+/* Changes a byte that the program does not own. Doing it again repairs the byte. */
+void flip(void *base, int offset, int bits);
+
+/* A string of this length that ends in this many newlines. It lasts until the next call. */
+const char *text_of(size_t length, size_t newlines);
+/* pvsnprintf, with its arguments in place. */
+size_t format_into(char *buffer, size_t size, const char *format, ...) MCXT_PRINTF(3, 4);
+
+/* What a reset callback does. From DELETE_OTHER on, it acts on another context. */
+typedef enum Action {
+    DO_NOTHING,
+    ALLOCATE,
+    RAISE,
+    CREATE_CHILD,
+    REGISTER_NEXT,
+    DELETE_OTHER,
+    RESET_OTHER,
+    RESET_ONLY_OTHER,
+    RESET_CHILDREN_OF_OTHER,
+    DETACH_OTHER,
+    SWITCH_TO_OTHER,
+    DISARM_PREVIOUS /* registered with the other context, so that nothing acts on it once gone */
+} Action;
+
+enum { CALLBACK_ERROR = MCXT_ERROR_USER + 1, SCOPE_ERROR, FATAL_ERROR };
+
+typedef struct Hook {
+    MemoryContextCallback record;
+    Action action;
+    bool catches; /* whether it has a PG_TRY of its own */
+    size_t context;
+    size_t operand; /* the other context, the child's slot, or a size */
+    size_t turn;    /* its place among the hooks that have run, from 1 */
+    bool saw_empty;
+    bool got_memory;
+    int caught;
+} Hook;
+
+extern Hook hooks[HOOK_SLOTS];
+extern size_t hooks_run;
+
+void prepare_hook(size_t slot, int action, bool catches, size_t context, size_t operand);
+
+void reset_repeatedly(MemoryContext context, size_t count);
+MemoryContext current_within_scoped_switch(MemoryContext context);
+
+/* Raises an error outside any PG_TRY, and returns the code that the handler then receives. */
+int code_seen_by_handler(int code);
+
+/* A page of the pattern, after one that can't be read. */
+char *page_after_a_hole(size_t seed);
+
+/* Uses contexts in a new thread, which exits without deleting them. */
+void visit_thread(int how);
+
+/* Without the library's probes, these do nothing, and corruption ends the program. */
+void force_cold_paths(bool forced);
+void catch_fatal_reports(bool caught);
+
+#endif

@@ -1,0 +1,258 @@
+/* The operations on the tree: resets, moves, callbacks and PG_TRY scopes. */
+#include "fuzz/harness/run.h"
+
+enum { RESET, RESET_ONLY, RESET_CHILDREN, DELETE, DELETE_CHILDREN };
+
+static void call_release(unsigned form) {
+    if (form == RESET)
+        CALL(MemoryContextReset(contexts[arg.context]));
+    else if (form == RESET_ONLY)
+        CALL(MemoryContextResetOnly(contexts[arg.context]));
+    else if (form == RESET_CHILDREN)
+        CALL(MemoryContextResetChildren(contexts[arg.context]));
+    else if (form == DELETE)
+        CALL(MemoryContextDelete(contexts[arg.context]));
+    else
+        CALL(MemoryContextDeleteChildren(contexts[arg.context]));
+}
+
+static int release(unsigned form, size_t context) {
+    static int (*const in_model[])(size_t) = {model_reset, model_reset_only, model_reset_children,
+                                              model_delete, model_delete_children};
+    arg.context = context;
+    attempt(call_release, form);
+    model_enter_try();
+    int error = model_leave_try(in_model[form](context));
+    expect_error(error);
+    arg.count = model.hooks_run;
+    VERIFY(hooks_run == arg.count);
+    audit_chunks();
+    return error;
+}
+
+int delete_context(size_t context) { return release(DELETE, context); }
+
+void op_reset(Operation *op) {
+    size_t context = model_pick_context(op->subject);
+    unsigned form = op->form % 4 % 3;
+    if (release(form, context) != 0 || form == RESET_CHILDREN)
+        return;
+    /* A block's key, which tells old headers from new ones, repeats after 512 resets. */
+    if (op->flags == 255) {
+        arg.context = context;
+        arg.count = 496 + op->extra % 32;
+        STEP(reset_repeatedly(contexts[arg.context], arg.count));
+    }
+    if (op->flags % 2)
+        audit_context(context);
+}
+
+static void switch_to(size_t context) {
+    arg.context = context;
+    arg.other = model.current;
+    if (run.rules.side == SIDE_INLINE)
+        EXPECT(MemoryContextSwitchTo(contexts[arg.context]) == contexts[arg.other]);
+    else
+        EXPECT(mcxt_MemoryContextSwitchTo(contexts[arg.context]) == contexts[arg.other]);
+    model.current = context != NO_CONTEXT ? context : TOP;
+}
+
+void op_switch_to(Operation *op) {
+    if (op->form % 8 != 7) {
+        switch_to(op->form % 8 == 6 ? NO_CONTEXT : model_pick_context(op->subject));
+        return;
+    }
+    arg.context = model_pick_context(op->subject);
+    arg.other = model.current;
+    EXPECT(current_within_scoped_switch(contexts[arg.context]) == contexts[arg.context]);
+    EXPECT(CurrentMemoryContext == contexts[arg.other]);
+}
+
+void op_delete(Operation *op) {
+    size_t context = model_pick_context(op->subject);
+    if (context == model.current && op->flags % 4 != 3)
+        switch_to(model.contexts[context].parent);
+    release(op->form % 4 == 3 ? DELETE_CHILDREN : DELETE, context);
+}
+
+/* Limits above both the old place and the new see no change, so they have no say. */
+static bool move_breaks_limit(size_t context, size_t parent) {
+    size_t bytes = model.contexts[context].bytes;
+    for (; parent != NO_CONTEXT && !model_is_within(context, parent);
+         parent = model.contexts[parent].parent) {
+        const ModelContext *above = &model.contexts[parent];
+        if (above->limit != 0 && above->bytes + bytes > above->limit)
+            return true;
+    }
+    return false;
+}
+
+static void call_set_parent(unsigned parent) {
+    arg.other = parent;
+    CALL(MemoryContextSetParent(contexts[arg.context], contexts[arg.other]));
+}
+
+void op_set_parent(Operation *op) {
+    size_t context = arg.context = model_pick_context(op->subject);
+    size_t parent = op->form % 4 == 3 ? NO_CONTEXT : model_pick_context(op->extra);
+    int error = model_forbids_move(context, parent);
+    if (error == 0 && move_breaks_limit(context, parent))
+        error = MCXT_ERROR_OUT_OF_MEMORY;
+    attempt(call_set_parent, (unsigned)parent);
+    expect_error(error);
+    if (error == MCXT_ERROR_OUT_OF_MEMORY)
+        VERIFY(said("has a limit"));
+    if (error == 0)
+        model_move(context, parent);
+}
+
+void op_label(Operation *op) {
+    size_t slot = model_pick_chunk(op->extra);
+    ModelContext *context = &model.contexts[arg.context = model_pick_context(op->subject)];
+    context->owns_label = false;
+    if (op->form % 4 == 3) {
+        STEP(MemoryContextSetIdentifier(contexts[arg.context], NULL));
+        context->label = NULL;
+    } else if (op->form % 4 == 2 && slot != CHUNK_SLOTS && !model.chunks[slot].freeable &&
+               model.chunks[slot].context == arg.context && model.chunks[slot].size > PERIOD) {
+        /* The pattern has a zero in every period, so the chunk is a string. */
+        arg.chunk = slot;
+        STEP(MemoryContextSetIdentifier(contexts[arg.context], chunks[arg.chunk]));
+        context->label = chunks[slot];
+        context->owns_label = true;
+    } else {
+        arg.slot = op->flags % NAME_COUNT;
+        STEP(MemoryContextSetIdentifier(contexts[arg.context], names[arg.slot]));
+        context->label = names[arg.slot];
+    }
+}
+
+static void add_hook(Action action, bool catches, size_t context, size_t operand, bool registers) {
+    arg.slot = model.hook_count++;
+    arg.choice = (int)action;
+    arg.flags = catches;
+    arg.context = context;
+    arg.value = operand;
+    STEP(prepare_hook(arg.slot, arg.choice, arg.flags, arg.context, arg.value));
+    if (registers)
+        STEP(MemoryContextRegisterResetCallback(contexts[arg.context], &hooks[arg.slot].record));
+    model.hooks[arg.slot] = (ModelHook){registers ? ++model.clock : 0, context, action};
+}
+
+void op_add_callback(Operation *op) {
+    Action action = (Action)(op->form % DISARM_PREVIOUS);
+    size_t context = model_pick_context(op->subject);
+    size_t operand = model_pick_context(op->extra);
+    if (action == ALLOCATE)
+        operand = model.contexts[context].chunk_size != 0 ? model.contexts[context].chunk_size
+                                                          : op->size % 2048;
+    else if (action == CREATE_CHILD)
+        operand = model_vacant_context();
+    if (model.hook_count + 2 > HOOK_SLOTS || operand > LARGEST_TOUCHED ||
+        (action == CREATE_CHILD && operand == NO_CONTEXT))
+        return;
+    if (action == CREATE_CHILD)
+        model.contexts[operand].reserved = true;
+    add_hook(action, op->flags % 2, context, operand, true);
+    if (action == REGISTER_NEXT)
+        add_hook(op->flags & 2 ? RAISE : DO_NOTHING, false, context, 0, false);
+    else if (action >= DELETE_OTHER && operand != context)
+        add_hook(DISARM_PREVIOUS, false, operand, 0, true);
+}
+
+void op_remove_callback(Operation *op) {
+    arg.slot = op->extra % (model.hook_count + 1);
+    ModelHook *hook = &model.hooks[arg.slot];
+    if (arg.slot == model.hook_count || hook->action == DISARM_PREVIOUS)
+        return;
+    bool names_its_context = hook->registered_at != 0 && op->form % 4 != 3;
+    arg.context = names_its_context ? hook->context : model_pick_context(op->subject);
+    STEP(MemoryContextUnregisterResetCallback(contexts[arg.context], &hooks[arg.slot].record));
+    if (arg.context == hook->context)
+        hook->registered_at = 0;
+}
+
+/* How a scope treats an error: it catches it, or passes it to the one outside. */
+enum { CATCHES, RETHROWS, FINALLY };
+
+/* Whether an error is on its way out of the scopes. The model's view of what longjmp does. */
+static bool unwinding;
+
+static void run_scope_body(void) {
+    const Operation *end = run_operations();
+    if (end == NULL || end->form % 2 == 1)
+        return;
+    unwinding = true;
+    arg.seed = model.clock;
+    STEP(mcxt_raise(SCOPE_ERROR, "scope %d", (int)arg.seed));
+}
+
+static void leave_scope(bool saw_error) {
+    REQUIRE(saw_error == unwinding);
+    run.scopes--;
+    model_leave_try(unwinding);
+    ensure_top();
+    arg.context = model.current;
+    VERIFY(CurrentMemoryContext == contexts[arg.context]);
+    if (unwinding)
+        EXPECT(mcxt_error_code() == SCOPE_ERROR && said("scope"));
+}
+
+static void run_catching_scope(bool rethrows) {
+    TRACE("PG_TRY(); {");
+    PG_TRY();
+    run_scope_body();
+    leave_scope(false);
+    TRACE("} PG_CATCH(); {");
+    TRACE("REQUIRE(false);");
+    PG_CATCH();
+    TRACE("} PG_CATCH(); {");
+    leave_scope(true);
+    if (rethrows) {
+        TRACE("PG_RE_THROW();\n} PG_END_TRY();");
+        PG_RE_THROW();
+    }
+    unwinding = false;
+    STEP(FlushErrorState());
+    VERIFY(mcxt_error_code() == 0 && mcxt_error_message()[0] == '\0');
+    PG_END_TRY();
+    TRACE("} PG_END_TRY();");
+}
+
+static void run_finally_scope(void) {
+    TRACE("PG_TRY(); {");
+    PG_TRY();
+    run_scope_body();
+    PG_FINALLY();
+    TRACE("} PG_FINALLY(); {");
+    leave_scope(unwinding);
+    TRACE("} PG_END_TRY();");
+    PG_END_TRY();
+    REQUIRE(!unwinding);
+}
+
+void op_try(Operation *op) {
+    if (run.scopes == MAX_SCOPES)
+        return;
+    unsigned style = run.scopes++ == 0 ? CATCHES : op->form % 3;
+    size_t frames = model.frame_count;
+    model_enter_try();
+    if (style == FINALLY)
+        run_finally_scope();
+    else
+        run_catching_scope(style == RETHROWS);
+    /* An error that skipped a scope would leave its frame in the model. */
+    REQUIRE(model.frame_count == frames);
+}
+
+/* Outside a scope there is nothing to end. */
+void op_end_try(Operation *op) { (void)op; }
+
+void op_thread(Operation *op) {
+    /* A thread costs as much as a whole run, so only one operand in 256 starts it. */
+    if (op->flags != 255)
+        return;
+    arg.choice = op->form % 8;
+    STEP(visit_thread(arg.choice));
+    run.work += 1 << 19;
+}

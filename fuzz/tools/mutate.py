@@ -1,0 +1,133 @@
+#!/usr/bin/env -S python3 -u
+"""Plants bugs in a copy of the library, one at a time, and reports which the fuzzers catch."""
+
+import argparse
+import collections
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import corpus
+import engines
+import make
+import minimise
+import mutants
+
+HARMLESS = corpus.FUZZ / "harmless_mutants.txt"
+FLAGS = (
+    "-O1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function "
+    "-fno-sanitize-recover=all -fno-sanitize-coverage=trace-cmp"
+)
+REPLAY_TIMEOUT = 60
+
+
+class Trial:
+    """A copy of the sources, whose objects are reused from one mutant to the next."""
+
+    def __init__(self, scratch: Path, seconds: float) -> None:
+        self.scratch = scratch
+        self.seconds = seconds
+        self.root = scratch / "source"
+        for folder in ("mcxt", "fuzz"):
+            shutil.copytree(make.ROOT / folder, self.root / folder)
+        self.build = make.Build(self.root, scratch / "out", FLAGS)
+        for target in corpus.TARGETS:
+            corpus.unpack(corpus.committed(target), scratch / target)
+
+    def replay(self) -> str | None:
+        """How the committed corpora fail, if they do."""
+        for layout in make.LAYOUTS:
+            [program] = self.build.make([f"replay{layout}"])
+            command = [*engines.launcher(), str(program), *make.replay_arguments()]
+            try:
+                subprocess.run(command, capture_output=True, check=True, timeout=REPLAY_TIMEOUT)
+            except subprocess.CalledProcessError as error:
+                return minimise.cause_in(error.stderr.decode(errors="replace"))
+            except subprocess.TimeoutExpired:
+                return "a hang"
+        return None
+
+    def fuzz_one(self, fuzzer: str, seconds: float) -> str | None:
+        [binary] = self.build.make([fuzzer])
+        shutil.rmtree(self.scratch / "fuzzing", ignore_errors=True)
+        seeds = self.scratch / corpus.target_of(fuzzer)
+        fuzzing = engines.LibFuzzer(binary, seeds, self.scratch / "fuzzing", seed=1)
+        try:
+            while fuzzing.running() and fuzzing.progress().cpu_seconds < seconds:
+                time.sleep(0.2)
+        finally:
+            fuzzing.stop()
+        return f"{fuzzer}: {minimise.cause_in(fuzzing.output())}" if fuzzing.findings() else None
+
+    def fuzz(self) -> str | None:
+        """The fuzzers share the time, which is CPU time, so that load does not change it."""
+        share = self.seconds / len(corpus.FUZZERS)
+        causes = (self.fuzz_one(fuzzer, share) for fuzzer in corpus.FUZZERS if share > 0)
+        return next(filter(None, causes), None)
+
+    def judge(self, mutant: mutants.Mutant) -> tuple[str, str] | None:
+        """The verdict and its cause, or None if the mutant does not compile."""
+        path = self.root / mutant.file
+        original = path.read_text()
+        path.write_text(mutant.applied_to(original))
+        try:
+            if cause := self.replay():
+                return "caught by replay", cause
+            if cause := self.fuzz():
+                return "caught by fuzzing", cause
+        except subprocess.CalledProcessError:
+            return None
+        finally:
+            path.write_text(original)
+        return "SURVIVED", f"{mutant.before.strip()}  ->  {mutant.after.strip()}"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="//fuzz:mutate", description=__doc__)
+    parser.add_argument("--count", type=int, default=56, help="how many bugs; 56 by default")
+    parser.add_argument("--seed", type=int, default=1, help="chooses the sample")
+    parser.add_argument("--seconds", type=float, default=60, help="of fuzzing for each, at most")
+    parser.add_argument("only", nargs="*", help="mutants' names, functions or files to keep to")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    lines = [line for line in HARMLESS.read_text().splitlines() if line and line[0] != "#"]
+    harmless = dict(line.split(" ", 1) for line in lines)
+    os.environ["ASAN_OPTIONS"] = "symbolize=0"
+    verdicts: collections.Counter[str] = collections.Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        trial = Trial(Path(scratch), arguments.seconds)
+        candidates = [
+            mutant
+            for mutant in mutants.generate(trial.root, arguments.seed)
+            if not arguments.only
+            or {mutant.name, mutant.function, str(mutant.file)} & set(arguments.only)
+        ]
+        if not candidates:
+            raise SystemExit(f"no mutant matches {' '.join(arguments.only)}")
+        print(f"{len(candidates):,} mutants to choose from; building the library as it is")
+        if cause := trial.replay():
+            raise SystemExit(f"the corpora fail with no bug planted: {cause}")
+        set_aside = 0
+        for mutant in candidates:
+            if verdicts.total() == arguments.count:
+                break
+            if mutant.name in harmless:
+                set_aside += 1
+                print(f"{'harmless':18} {mutant}\n{'':18} {harmless[mutant.name]}")
+            elif result := trial.judge(mutant):
+                verdicts[result[0]] += 1
+                print(f"{result[0]:18} {mutant}\n{'':18} {result[1]}")
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
+    print(f"{verdicts.total()} bugs planted: {counts}; {set_aside} more listed as harmless")
+    return 1 if verdicts["SURVIVED"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,95 @@
+#!/usr/bin/env python3
+"""Prints an input as a standalone C program, which makes the same calls and the same checks."""
+
+import argparse
+import os
+import re
+import sys
+import tempfile
+
+import corpus
+import engines
+import minimise
+
+# What a program needs beside the library, in the order of their dependence.
+# Each is included if the program's statements hold this text.
+RUNTIME = {"source": "", "stage": "", "reports": "report_", "segments": "Shmem"}
+
+OPENING = """/*
+ * A fuzzer's input as a program; main is at the end. It exits with 0 if every check holds.
+ *     cc this.c $(pkg-config --cflags --libs {package})
+ */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+"""
+
+
+def statements(trace: str, failed: bool) -> list[str]:
+    """The run that failed, or else the first. Routine checks, marked ?, are kept if they failed."""
+    runs = trace.split("=run\n")[1:]
+    if not runs:
+        raise SystemExit("this is no input: it is too short, or uses operations that don't exist")
+    *earlier, last = runs[-1 if failed else 0].splitlines()
+    kept = [line for line in earlier if not line.startswith("?")] + [last.removeprefix("?")]
+    # An operation that did nothing needs no heading.
+    return [
+        line
+        for line, following in zip(kept, [*kept[1:], ""], strict=True)
+        if not (line.startswith("/*") and following.startswith("/*"))
+    ]
+
+
+def body(lines: list[str]) -> str:
+    """Indents the lines, and closes any PG_TRY that a failure left open."""
+    text = ""
+    depth = 1
+    for line in lines:
+        depth -= line.startswith("}")
+        text += "    " * depth + line + "\n"
+        depth += line.endswith("{")
+    for level in reversed(range(1, depth)):
+        text += "    " * level + "} PG_END_TRY();\n"
+    return text
+
+
+def as_program(fuzzer: str, data: bytes) -> str:
+    with tempfile.NamedTemporaryFile("r") as trace:
+        binary = engines.bazel_binary(fuzzer, "libfuzzer")
+        result = minimise.run_input(binary, data, MCXT_FUZZ_TRACE=trace.name)
+        lines = statements(trace.read(), failed=result.returncode != 0)
+    runtime = "\n".join(
+        (corpus.FUZZ / "harness" / f"{part}.{kind}").read_text()
+        for part, sign in RUNTIME.items()
+        if any(sign in line for line in lines)
+        for kind in "hc"
+    )
+    return (
+        OPENING.format(package="mcxt-checking" if fuzzer.endswith("_checking") else "mcxt")
+        + re.sub(r'#include "fuzz/.*\n+', "", runtime)
+        + f"\nint main(void) {{\n{body(lines)}    return 0;\n}}\n"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="//fuzz:print", description=__doc__)
+    parser.add_argument("target", choices=corpus.FUZZERS)
+    parser.add_argument("input", help="a file, or a line of a corpus")
+    arguments = parser.parse_args()
+    try:
+        if re.fullmatch(r"([0-9a-f]{2})+", arguments.input) and not is_file(arguments.input):
+            data = bytes.fromhex(arguments.input)
+        else:
+            data = engines.user_path(arguments.input).read_bytes()
+    except OSError as error:
+        parser.error(f"cannot read {arguments.input}: {error.strerror}")
+    sys.stdout.write(as_program(arguments.target, data))
+
+
+def is_file(name: str) -> bool:
+    """Unlike Path.is_file, this takes a name that is too long for any file."""
+    return os.path.isfile(engines.user_path(name))
+
+
+if __name__ == "__main__":
+    main()
