@@ -6,10 +6,14 @@
 
 #include "mcxt/entry/entry.h"
 
+static MemoryContext root_above(MemoryContext member) {
+    while (member != NULL && member->parent != NULL)
+        member = member->parent;
+    return member;
+}
+
 static const mcxt_block *search_tree(MemoryContext member, const char *address) {
-    MemoryContext root = member;
-    while (root != NULL && root->parent != NULL)
-        root = root->parent;
+    MemoryContext root = root_above(member);
     MCXT_FOR_SUBTREE(context, root) {
         MCXT_FOR_BLOCKS(block, context) {
             if (mcxt_within(address, block, block->size))
@@ -62,11 +66,22 @@ static void identify_by_headers(const char *pointer, const mcxt_block *block,
     }
 }
 
+/* Each source has a quarantine of its own. */
+static bool identify_in_sources(MemoryContext member, const char *pointer, mcxt_finding *finding) {
+    MemoryContext root = root_above(member);
+    MCXT_FOR_SUBTREE(context, root) {
+        if ((context == root || context->source != context->parent->source) &&
+            mcxt_hook_identify(pointer, NULL, context->source, finding))
+            return true;
+    }
+    return false;
+}
+
 static void identify(const char *pointer, mcxt_tag tag, mcxt_finding *finding) {
     const mcxt_block *block = find_live_block(pointer, tag);
-    MemoryContext current = mcxt_current_or_top();
     if (mcxt_hook_identify(pointer, block, &mcxt_malloc_source, finding) ||
-        (current != NULL && mcxt_hook_identify(pointer, NULL, current->source, finding)))
+        identify_in_sources(mcxt_thread.top, pointer, finding) ||
+        identify_in_sources(mcxt_current_context, pointer, finding))
         return;
     if (block != NULL)
         identify_by_headers(pointer, block, finding);
