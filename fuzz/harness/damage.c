@@ -237,7 +237,7 @@ static void create_misaligned(unsigned form) {
 
 void op_damage(Operation *op) {
     /* Under a tool's variant, the tool would report the write itself. */
-    if (!HAS_PROBES || (debug_variant() && strcmp(mcxt_variant(), "checking") != 0))
+    if (!HAS_PROBES || has_tool())
         return;
     STEP(catch_fatal_reports(true));
     if (op->form % 16 == 15) {

@@ -199,7 +199,8 @@ static void abort_on_error(const Operation *op) {
         return;
     arg.chunk = slot;
     arg.offset = 1;
-    if (op->form % 2) {
+    /* A tool explains a chunk with a report of its own. */
+    if (op->form % 2 || has_tool()) {
         STEP(chunks[SPARE_CHUNK] = page_after_a_hole(0));
         arg.chunk = SPARE_CHUNK;
     }

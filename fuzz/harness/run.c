@@ -63,6 +63,8 @@ static void start(void) {
     TRACE("=run");
     STEP(source_restart());
     STEP(hooks_run = 0);
+    arg.size = USUAL_QUARANTINE;
+    STEP(MemoryContextSetQuarantine(arg.size));
     if (run.rules.side == SIDE_COLD)
         STEP(force_cold_paths(true));
     ensure_top();
@@ -122,7 +124,6 @@ static void finish(void) {
 
     force_cold_paths(false);
     MemoryContextSetQuarantine(0);
-    MemoryContextSetQuarantine(DEFAULT_QUARANTINE);
     MemoryContextSetRandomize(false);
     REQUIRE(MemoryContextTrimCache() <= run.cache_limit);
     MemoryContextSetCacheLimit(DEFAULT_CACHE_LIMIT);
@@ -132,7 +133,7 @@ void run_program(Program *program, Rules rules) {
     run = (Run){.rules = rules,
                 .program = program,
                 .cache_limit = DEFAULT_CACHE_LIMIT,
-                .quarantine = debug_variant() ? DEFAULT_QUARANTINE : 0};
+                .quarantine = debug_variant() ? USUAL_QUARANTINE : 0};
     memset(&model, 0, sizeof model);
     recorded_count = 0;
     start();

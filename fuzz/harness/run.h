@@ -24,7 +24,7 @@ typedef struct Rules {
 
 void run_program(Program *program, Rules rules);
 
-enum { DEFAULT_CACHE_LIMIT = 16 << 20, DEFAULT_QUARANTINE = 16 << 20 };
+enum { DEFAULT_CACHE_LIMIT = 16 << 20, USUAL_QUARANTINE = 16 << 20 };
 
 /* Writing more than this for one request would slow the fuzzers, and show nothing new. */
 enum { LARGEST_TOUCHED = 300 << 10 };
@@ -46,6 +46,10 @@ extern Run run;
 
 #define AS_HANDLER(name) void op_##name(Operation *op);
 OPERATIONS(AS_HANDLER)
+
+static inline bool has_tool(void) {
+    return debug_variant() && strcmp(mcxt_variant(), "checking") != 0;
+}
 
 /* Runs operations until the end of the program or of a PG_TRY scope; returns the latter. */
 const Operation *run_operations(void);

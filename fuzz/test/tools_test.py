@@ -67,7 +67,7 @@ class ToolsTest(unittest.TestCase):
     def run_printed(self, program, library):
         source, binary = self.scratch / "printed.c", self.scratch / "printed"
         source.write_text(program)
-        flags = ["-Wall", "-Werror", "-Wno-unused-result", "-Imcxt/include", "-pthread"]
+        flags = ["-Wall", "-Werror", "-Wno-stringop-overflow", "-Imcxt/include", "-pthread"]
         subprocess.run(["cc", *flags, source, library, "-o", binary], check=True)
         return subprocess.run([binary], capture_output=True, text=True, check=False)
 
