@@ -166,7 +166,7 @@ static inline MemoryContext mcxt_next_in_subtree(MemoryContext context, MemoryCo
     for (MemoryContext each = (root); (each) != NULL; (each) = mcxt_next_in_subtree(each, root))
 
 #define MCXT_FOR_BLOCKS(each, context)                                                             \
-    for (mcxt_block *each = (context)->blocks; (each) != NULL; (each) = (each)->next)
+    for (mcxt_block * (each) = (context)->blocks; (each) != NULL; (each) = (each)->next)
 
 /** Writes the names from the root down to the context, joined by slashes. */
 void mcxt_path_write(mcxt_path *path, const MemoryContextData *context);

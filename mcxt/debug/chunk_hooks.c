@@ -180,12 +180,13 @@ static void make_oldest(MemoryContext context, char *slot) {
     debug->oldest_space = slot_space(slot, tag, mcxt_tag_block(slot, tag));
 }
 
-MCXT_UNCHECKED char *mcxt_hook_take_expired_slot(MemoryContext context, bool drain) {
+MCXT_UNCHECKED char *mcxt_hook_take_expired_slot(MemoryContext context, size_t wanted) {
     mcxt_context_debug *debug = &context->debug;
     char *slot = debug->oldest_freed;
     /* A full quarantine stays full, so that what it excuses does not come and go. */
     if (slot == NULL ||
-        (!drain && debug->quarantined.bytes - debug->oldest_space < mcxt_slot_quarantine_bound()))
+        (debug->oldest_space > wanted &&
+         debug->quarantined.bytes - debug->oldest_space < mcxt_slot_quarantine_bound()))
         return NULL;
     mcxt_block *block = mcxt_tag_block(slot, held_slot_tag(context, slot));
     mcxt_record record;

@@ -101,9 +101,10 @@ MCXT_HOOK(bool mcxt_hook_chunk_freed(const mcxt_chunk *chunk, const void *caller
 MCXT_HOOK(bool mcxt_hook_would_hold_block(size_t size), (void)size; return false)
 /** Gives a source all its held blocks. Returns true if there were any. */
 MCXT_HOOK(bool mcxt_hook_drain_blocks(mcxt_source *source), (void)source; return false)
-/** Returns a slot whose time is up, or with drain any slot, for the caller to free; or NULL. */
-MCXT_HOOK(char *mcxt_hook_take_expired_slot(MemoryContext context, bool drain), (void)context,
-          (void)drain;
+/** Returns a slot whose time is up, or that fits in wanted bytes, for the caller to free; or NULL.
+ */
+MCXT_HOOK(char *mcxt_hook_take_expired_slot(MemoryContext context, size_t wanted), (void)context,
+          (void)wanted;
           return NULL)
 /** Whether the pointer was a chunk too large to hold back, whose memory may now be unmapped. */
 MCXT_HOOK(bool mcxt_hook_was_given_back(const void *pointer), (void)pointer; return false)

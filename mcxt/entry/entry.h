@@ -93,7 +93,8 @@ MCXT_NORETURN void mcxt_BogusFree(const char *pointer, mcxt_tag tag, const char 
 
 void mcxt_free_chunk(const mcxt_chunk *chunk, const void *caller);
 
-/** Frees the slots whose quarantine is over, or with drain all. Returns true if there were any. */
+/** Frees the slots whose quarantine is over, or with drain all that can be. True if there were any.
+ */
 bool mcxt_recycle_quarantined(MemoryContext context, bool drain);
 
 /* measure.c */

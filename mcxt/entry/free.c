@@ -8,15 +8,22 @@ static void free_slot(char *slot, mcxt_tag tag, mcxt_block *block) {
         block->context->methods->free(slot, tag, block);
 }
 
+/* A slot starts to count when it leaves the quarantine, so a limit bounds how many may leave. */
+static size_t drainable_bytes(MemoryContext context) {
+    size_t excused = context->held_bytes - context->counted_bytes;
+    size_t counted_already = mcxt_hook_quarantined(context).bytes - excused;
+    return counted_already + mcxt_min(mcxt_allowance(context->meter, 0), excused);
+}
+
 bool mcxt_recycle_quarantined(MemoryContext context, bool drain) {
-    bool recycled = false;
-    for (char *slot; (slot = mcxt_hook_take_expired_slot(context, drain)) != NULL;) {
+    for (bool recycled = false;; recycled = true) {
+        mcxt_account(context);
+        char *slot = mcxt_hook_take_expired_slot(context, drain ? drainable_bytes(context) : 0);
+        if (slot == NULL)
+            return recycled;
         mcxt_tag tag = mcxt_tag_of(slot);
         free_slot(slot, tag, mcxt_tag_block(slot, tag));
-        recycled = true;
     }
-    mcxt_account(context);
-    return recycled;
 }
 
 void mcxt_free_chunk(const mcxt_chunk *chunk, const void *caller) {

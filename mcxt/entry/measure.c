@@ -26,9 +26,7 @@ void MemoryContextMemConsumed(MemoryContext context, MemoryContextCounters *cons
         mcxt_raise(MCXT_ERROR_INVALID_ARGUMENT,
                    "MemoryContextMemConsumed called with NULL counters");
     *consumed = (MemoryContextCounters){0};
-    MCXT_FOR_SUBTREE(each, context) {
-        mcxt_add_counters(consumed, mcxt_measure(each));
-    }
+    MCXT_FOR_SUBTREE(each, context) { mcxt_add_counters(consumed, mcxt_measure(each)); }
 }
 
 bool MemoryContextIsEmpty(MemoryContext context) {

@@ -34,6 +34,7 @@ static char *move_chunk(const mcxt_chunk *chunk, size_t old_size, mcxt_request *
         context, request, (flags & ~MCXT_ALLOC_ZERO) | MCXT_ALLOC_FREEABLE | MCXT_ALLOC_NO_OOM);
     context->failure_plan = plan;
     if (moved != NULL) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a located chunk is not NULL. */
         memcpy(moved, chunk->pointer, mcxt_min(old_size, request->size));
         mcxt_free_chunk(chunk, request->caller);
     }

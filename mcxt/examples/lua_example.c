@@ -75,9 +75,7 @@ int main(void) {
     printf("runaway:    %s, at %zu of %zu bytes\nafterwards: %s\n", stopped, peak, BUDGET,
            afterwards);
     bool same = strstr(on_malloc, "hash") != NULL && strcmp(on_malloc, on_mcxt) == 0;
-    /* In a debug variant, freed chunks wait outside the budget, and come back when it is spent. */
-    size_t allowed = BUDGET + MemoryContextSetQuarantine(0) / 16;
-    bool stopped_cleanly = strcmp(stopped, "not enough memory") == 0 && peak <= allowed &&
+    bool stopped_cleanly = strcmp(stopped, "not enough memory") == 0 && peak <= BUDGET &&
                            strcmp(afterwards, "still RUNNING") == 0;
     return same && stopped_cleanly ? 0 : 1;
 }

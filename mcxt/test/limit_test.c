@@ -182,3 +182,18 @@ KIND_TEST(without_tracking_the_peak_is_the_contexts_own, ALL_KINDS) {
     MemoryContextAlloc(create_under(context, "child"), MB);
     assert_int_equal(MemoryContextMemPeak(context), total(context));
 }
+
+/* In a debug variant, freed chunks stop counting and then count again when they are reused. */
+KIND_TEST(freeing_and_refilling_never_passes_the_cap, FREEING_KINDS) {
+    MemoryContext context = create(kind);
+    MemoryContextSetLimit(context, 64 * KB);
+    void *chunks[1024];
+    size_t count = 0;
+    while ((chunks[count] = MemoryContextAllocExtended(context, CHUNK, MCXT_ALLOC_NO_OOM)) != NULL)
+        count++;
+    for (size_t i = 0; i < count; i += 2)
+        pfree(chunks[i]);
+    size_t refilled = exhaust(context);
+    assert_true(kind == MCXT_KIND_GENERATION || refilled >= count / 2 - count / 20);
+    assert_in_range(MemoryContextMemPeak(context), 63 * KB, 64 * KB);
+}

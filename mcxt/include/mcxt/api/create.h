@@ -2,7 +2,8 @@
  * Creating contexts, and where their blocks come from.
  *
  * A parent may be NULL, which starts a detached tree. A name is not copied: it must outlive the
- * context. Block sizes run from 1 KB to 1 GB, and those above 8 MB are served as 8 MB.
+ * context. Block sizes run from 1 KB to 1 GB, and those above 8 MB are served as 8 MB. A Slab's
+ * need only hold one chunk.
  */
 #ifndef MCXT_API_CREATE_H
 #define MCXT_API_CREATE_H
