@@ -32,8 +32,8 @@ def _cmocka_source_impl(ctx):
     user_cache = env.get("XDG_CACHE_HOME") or env.get("HOME", "") + "/.cache"
     source = (env.get("MCXT_CACHE") or user_cache + "/mcxt") + "/cmocka-source"
     if ctx.path(source).exists:
-        ctx.symlink(source + "/include", "include")
-        ctx.symlink(source + "/src", "src")
+        # The sandbox could not follow a link into /tmp.
+        ctx.execute(["cp", "-r", source + "/include", source + "/src", "."])
     else:
         ctx.file("include/cmocka.h", _MISSING.format(source))
         ctx.file("src/cmocka.c", _MISSING.format(source))
