@@ -8,7 +8,7 @@ from support import PACKAGE, VARIANTS, library, run
 
 # Each sign of debug code, with a variant that has it: a sign that shows nowhere proves nothing.
 DEBUG_SIGNS = [
-    ("checking", ["strings"], r"write past chunk end"),
+    ("checking", ["strings"], r"past chunk end"),
     ("checking", ["nm", "--extern-only"], r"mcxt_hook_|mcxt_quarantine_"),
     ("checking", ["nm", "--undefined-only"], r"\bgetenv\b"),
     ("valgrind", ["objdump", "--disassemble"], r"rol +\$0x3d,%rdi|ror\s+x12, x12, #61"),
