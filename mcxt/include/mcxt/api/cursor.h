@@ -47,14 +47,15 @@ MCXT_INLINE void *mcxt_cursor_adopt(MemoryCursor *cursor, mcxt_slice slice, size
 
 /** Allocates a nofree chunk in the cursor's context, on the terms of palloc_nofree. */
 MCXT_INLINE void *MemoryCursorAlloc(MemoryCursor *cursor, size_t size) {
-    char *chunk = cursor->next;
+    mcxt_result carved = {cursor->next};
     if (MCXT_UNLIKELY(size - 1 >= MCXT_BUFFER_SIZE - 1 ||
-                      (uintptr_t)chunk + MCXT_ROUND8(size) > (uintptr_t)cursor->end))
+                      (uintptr_t)carved.chunk + MCXT_ROUND8(size) > (uintptr_t)cursor->end))
         return mcxt_cursor_adopt(
-            cursor, mcxt_cursor_refill(cursor->context, cursor->resets, chunk, cursor->end, size),
+            cursor,
+            mcxt_cursor_refill(cursor->context, cursor->resets, carved.chunk, cursor->end, size),
             size);
-    cursor->next = chunk + MCXT_ROUND8(size);
-    return chunk;
+    cursor->next = carved.chunk + MCXT_ROUND8(size);
+    return carved.chunk;
 }
 
 /**

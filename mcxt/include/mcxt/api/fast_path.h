@@ -95,26 +95,36 @@ MCXT_INLINE void *mcxt_not_null(void *chunk) {
     return chunk;
 }
 
+/*
+ * Holds a chunk that will be returned. gcc would merge a plain local with the caller's variable,
+ * and then warn that a longjmp to the caller's PG_TRY might clobber it.
+ */
+typedef struct mcxt_result {
+    char *chunk;
+} mcxt_result;
+
 /** Carves a chunk with no header. The size is at least 1 and far from overflow. */
 MCXT_INLINE void *mcxt_fast_carve(mcxt_fast_state *state, size_t size) {
-    char *chunk = state->cursor;
-    uintptr_t next = (uintptr_t)chunk + MCXT_ROUND8(size);
+    mcxt_result carved = {state->cursor};
+    uintptr_t next = (uintptr_t)carved.chunk + MCXT_ROUND8(size);
     if (MCXT_UNLIKELY(next > (uintptr_t)state->end))
         return NULL;
-    state->cursor = chunk + MCXT_ROUND8(size);
-    return mcxt_not_null(chunk);
+    state->cursor = carved.chunk + MCXT_ROUND8(size);
+    return mcxt_not_null(carved.chunk);
 }
 
 /** Takes a chunk from its class's freelist, or else carves one. */
 MCXT_INLINE void *mcxt_fast_classed(mcxt_fast_state *state, size_t size) {
     size_t index = (size - 1) / 8;
+    size_t size_class;
+    mcxt_result freed;
     /* No context opens a wider range, but gcc would warn a caller whose size is known to be large.
      */
     if (index >= MCXT_INLINE_CLASS_LIMIT / 8)
         __builtin_unreachable();
-    size_t size_class = mcxt_class_table.size_class[index];
-    char *chunk = state->freelists[size_class];
-    if (MCXT_LIKELY(chunk == NULL)) {
+    size_class = mcxt_class_table.size_class[index];
+    freed.chunk = state->freelists[size_class];
+    if (MCXT_LIKELY(freed.chunk == NULL)) {
         char *header = state->cursor;
         size_t stride = mcxt_class_table.stride[index];
         if (MCXT_UNLIKELY((uintptr_t)header + stride > (uintptr_t)state->end))
@@ -124,20 +134,20 @@ MCXT_INLINE void *mcxt_fast_classed(mcxt_fast_state *state, size_t size) {
         return mcxt_not_null(header + MCXT_HEADER_SIZE);
     }
     {
-        mcxt_word *words = (mcxt_word *)(void *)chunk;
-        uint64_t next = mcxt_link_decode(chunk, words[0]);
+        mcxt_word *words = (mcxt_word *)(void *)freed.chunk;
+        uint64_t next = mcxt_link_decode(freed.chunk, words[0]);
         if (MCXT_UNLIKELY(next & MCXT_LINK_CHECK))
             return NULL;
         state->freelists[size_class] = (char *)(uintptr_t)next;
         words[-1] ^= MCXT_HEADER_FREE;
-        return chunk;
+        return freed.chunk;
     }
 }
 
 /** The whole fast path of an allocation. */
 MCXT_INLINE void *mcxt_fast_alloc(MemoryContext context, size_t size, int flags) {
     mcxt_fast_state *state = (mcxt_fast_state *)(void *)context;
-    void *chunk = NULL;
+    mcxt_result served = {NULL};
     if (MCXT_UNLIKELY(state == NULL || (unsigned)flags >= 2 * MCXT_ALLOC_NOFREE))
         return NULL;
     /* A constant size that is out of range compiles to the call alone. */
@@ -145,16 +155,16 @@ MCXT_INLINE void *mcxt_fast_alloc(MemoryContext context, size_t size, int flags)
         return NULL;
     if (flags & MCXT_ALLOC_NOFREE) {
         if (MCXT_LIKELY(size - 1 < state->nofree_limit))
-            chunk = mcxt_fast_carve(state, size);
+            served.chunk = (char *)mcxt_fast_carve(state, size);
     } else if (!(__builtin_constant_p(size) && size > MCXT_INLINE_CLASS_LIMIT) &&
                size - state->class_from < state->class_count) {
-        chunk = mcxt_fast_classed(state, size);
+        served.chunk = (char *)mcxt_fast_classed(state, size);
     } else if (MCXT_LIKELY(size - 1 < state->bump_limit)) {
-        chunk = mcxt_fast_carve(state, size);
+        served.chunk = (char *)mcxt_fast_carve(state, size);
     }
-    if ((flags & MCXT_ALLOC_ZERO) && MCXT_LIKELY(chunk != NULL))
-        return mcxt_not_null(memset(chunk, 0, size));
-    return chunk;
+    if ((flags & MCXT_ALLOC_ZERO) && MCXT_LIKELY(served.chunk != NULL))
+        return mcxt_not_null(memset(served.chunk, 0, size));
+    return served.chunk;
 }
 
 /* The body of an inline allocation function: the fast path, or else its exported twin. */
