@@ -55,6 +55,8 @@ MCXT_COLD void *mcxt_out_of_memory(MemoryContext context, size_t size, int flags
 
 MCXT_COLD void *mcxt_invalid_size(MemoryContext context, size_t size, int flags) {
     (void)context;
+    /* The caller may report this as exhaustion, and the last limit to refuse may be gone by now. */
+    mcxt_thread.refused_by = NULL;
     if (flags & MCXT_ALLOC_QUIET)
         return fail_softly();
     mcxt_raise(MCXT_ERROR_INVALID_SIZE, "invalid memory alloc request size %zu", size);

@@ -197,3 +197,12 @@ KIND_TEST(freeing_and_refilling_never_passes_the_cap, FREEING_KINDS) {
     assert_true(kind == MCXT_KIND_GENERATION || refilled >= count / 2 - count / 20);
     assert_in_range(MemoryContextMemPeak(context), 63 * KB, 64 * KB);
 }
+
+/* The size is valid, but not once it has been padded, so no block is ever asked for. */
+TEST(a_failure_does_not_name_the_limit_behind_an_earlier_one) {
+    MemoryContext budget = create_limited(20 * KB);
+    assert_null(MemoryContextAllocExtended(budget, MB, MCXT_ALLOC_NO_OOM));
+    MemoryContextDelete(budget);
+    ASSERT_OUT_OF_MEMORY(palloc_aligned(MaxAllocHugeSize, 64, MCXT_ALLOC_HUGE));
+    assert_null(strstr(mcxt_error_message(), "limit"));
+}
