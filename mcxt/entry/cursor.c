@@ -19,6 +19,12 @@ void mcxt_cursor_give_back(MemoryContext context, uint64_t resets, char *next, c
         context->fast.cursor = next;
 }
 
+static bool is_sure_to_fit(MemoryContext context, size_t size) {
+    size_t room = mcxt_room(context);
+    return context->fast.nofree_limit != 0 && size <= room &&
+           MCXT_ROUND8(mcxt_max(size, 1)) + mcxt_effective_alignment(size, 8) - 8 <= room;
+}
+
 static mcxt_slice take_slice(MemoryContext context, uint64_t resets, char *next, char *end,
                              size_t size, const void *caller) {
     mcxt_require_context(context, "MemoryCursorAlloc");
@@ -34,9 +40,13 @@ static mcxt_slice take_slice(MemoryContext context, uint64_t resets, char *next,
      * So a chunk that will not fit in its place is allocated first.
      */
     size_t rounded = MCXT_ROUND8(mcxt_max(size, 1));
-    if (size < context->fast.nofree_limit && rounded <= mcxt_room(context))
+    bool fits = is_sure_to_fit(context, size);
+    if (fits)
         mcxt_cursor_give_back(context, resets, next, end);
     char *chunk = mcxt_alloc_for(context, size, MCXT_ALLOC_NOFREE, caller);
+    /* A chunk with a block of its own has left the old slice last in the current block. */
+    if (!fits)
+        mcxt_cursor_give_back(context, resets, next, end);
     mcxt_slice slice = {chunk, chunk + rounded};
     if (context->fast.nofree_limit != 0 && slice.end == context->fast.cursor) {
         /* Half the room at most, so that other allocations and cursors are not forced to grow. */

@@ -179,3 +179,19 @@ KIND_TEST(an_error_may_jump_past_an_open_cursor, ALL_KINDS) {
     assert_usable(context);
     delete_watched(context, &watched);
 }
+
+KIND_TEST(large_chunks_do_not_strand_a_cursors_slices, ANY_SIZE_KINDS) {
+    /* With the smaller bound on its blocks, a context gives each large chunk one of its own. */
+    for (size_t max_block_size = 64 * KB; max_block_size <= MB; max_block_size *= 16) {
+        MemoryContextOptions options = {.kind = kind, .max_block_size = max_block_size};
+        MemoryContext context = MemoryContextCreateExtended(CurrentMemoryContext, "x", &options);
+        MemoryCursor cursor = MemoryCursorOpen(context);
+        const size_t rounds = 200;
+        for (size_t i = 0; i < rounds; i++) {
+            MemoryCursorAlloc(&cursor, 16);
+            MemoryCursorAlloc(&cursor, 9 * KB);
+        }
+        MemoryCursorClose(&cursor);
+        assert_in_range(used(context), rounds * 9 * KB, rounds * 10 * KB);
+    }
+}
