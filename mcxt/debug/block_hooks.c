@@ -75,6 +75,7 @@ void mcxt_hook_block_released(MemoryContext context, mcxt_block *block) {
     if (context->debug.deleting)
         block->debug.fate = MCXT_BY_DELETE;
     block->debug.reset_event = context->debug.reset_event;
+    mcxt_quarantine_note_lone_chunk(block);
     if (block->size <= LARGEST_REUSED_BLOCK || mcxt_hook_would_hold_block(block->size)) {
         mcxt_block_clobber(block);
     } else {

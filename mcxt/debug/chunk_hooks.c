@@ -1,5 +1,4 @@
 /* The hooks for chunks, and each context's quarantine of slots. */
-#include "mcxt/debug/quarantine.h"
 #include "mcxt/debug/verify.h"
 #include "mcxt/errors/errors.h"
 
@@ -148,7 +147,6 @@ MCXT_UNCHECKED bool mcxt_hook_chunk_freed(const mcxt_chunk *chunk, const void *c
     mcxt_tool_resume();
     if (is_large) {
         block->debug.fate = MCXT_BY_FREE;
-        mcxt_quarantine_note_large_free(block, chunk->pointer);
         return false;
     }
     mcxt_tool_written(slot, (size_t)(chunk->pointer - slot) + mcxt_record_extent(&record));

@@ -88,16 +88,28 @@ bool mcxt_hook_would_hold_block(size_t size) { return size <= mcxt_block_quarant
 
 bool mcxt_hook_drain_blocks(mcxt_source *source) { return mcxt_quarantine_shrink(source, 0); }
 
-/* Complemented, so that it keeps nothing reachable in a leak search. */
-static MCXT_THREAD_LOCAL uintptr_t given_back_complement;
+#define GIVEN_BACK_BITS 10
 
-void mcxt_quarantine_note_large_free(const mcxt_block *block, const void *chunk) {
-    if (!mcxt_hook_would_hold_block(block->size))
-        given_back_complement = ~(uintptr_t)chunk;
+/* Recent chunks, by hash. Complemented, so that they keep nothing reachable in a leak search. */
+static atomic_uintptr_t given_back_complements[1 << GIVEN_BACK_BITS];
+
+static atomic_uintptr_t *given_back_place(const void *chunk) {
+    return &given_back_complements[(uintptr_t)chunk * MCXT_LINK_DECODER >> (64 - GIVEN_BACK_BITS)];
+}
+
+void mcxt_quarantine_note_lone_chunk(const mcxt_block *block) {
+    const char *slot = block->debug.first_slot;
+    if (slot == NULL || slot != block->debug.last_slot || mcxt_hook_would_hold_block(block->size))
+        return;
+    mcxt_finding finding;
+    mcxt_identify_in_block(block, slot, &finding);
+    atomic_store_explicit(given_back_place(finding.chunk), ~(uintptr_t)finding.chunk,
+                          memory_order_relaxed);
 }
 
 bool mcxt_hook_was_given_back(const void *pointer) {
-    return ~(uintptr_t)pointer == given_back_complement;
+    return atomic_load_explicit(given_back_place(pointer), memory_order_relaxed) ==
+           ~(uintptr_t)pointer;
 }
 
 bool mcxt_hook_identify(const char *address, const mcxt_block *block, mcxt_source *source,

@@ -12,8 +12,8 @@ uint64_t mcxt_quarantine_add(mcxt_source *source, mcxt_block *block);
 /** Verifies and gives back the oldest blocks, down to a bound. Returns true if there were any. */
 bool mcxt_quarantine_shrink(mcxt_source *source, size_t bound);
 
-/** Remembers a large chunk that is being freed, if its block will not be held back. */
-void mcxt_quarantine_note_large_free(const mcxt_block *block, const void *chunk);
+/** Remembers the chunk of a block that is being released, if it has one and won't be held back. */
+void mcxt_quarantine_note_lone_chunk(const mcxt_block *block);
 
 /** Verifies the blocks released since the last call, and for a delete all the context's own. */
 void mcxt_quarantine_recheck(MemoryContext context);

@@ -37,6 +37,13 @@ static const mcxt_block *find_live_block(const char *pointer, mcxt_tag tag) {
                : NULL;
 }
 
+/* A Generation carves a block again over its old headers, and may have left only a part of one. */
+static bool is_remnant(const char *slot, mcxt_tag tag) {
+    mcxt_chunk_type type = mcxt_tag_type(tag);
+    return (type == MCXT_CHUNK_COUNTED || type == MCXT_CHUNK_COUNTED16) && mcxt_tag_is_free(tag) &&
+           mcxt_tag_value(tag) == 0 && mcxt_generation_stored_size(slot) == 0;
+}
+
 /* With no hooks: the nearest header at or before the pointer says whether a slot covers it. */
 static void identify_by_headers(const char *pointer, const mcxt_block *block,
                                 mcxt_finding *finding) {
@@ -57,7 +64,8 @@ static void identify_by_headers(const char *pointer, const mcxt_block *block,
     size_t reach = in_bump ? 0 : mcxt_max(context->slot_size, MCXT_BUFFER_SIZE) + ALIGNOF_BUFFER;
     for (size_t back = 0; back < reach && slot - back >= first; back += 8) {
         mcxt_tag tag = mcxt_tag_of(slot - back);
-        if (!mcxt_tag_is_from(tag, block) || mcxt_tag_type(tag) == MCXT_CHUNK_REDIRECT)
+        if (!mcxt_tag_is_from(tag, block) || mcxt_tag_type(tag) == MCXT_CHUNK_REDIRECT ||
+            is_remnant(slot - back, tag))
             continue;
         if (mcxt_tag_type(tag) != MCXT_CHUNK_BOGUS_FREE &&
             pointer < slot - back + mcxt_slot_usable_size(slot - back, tag, block))

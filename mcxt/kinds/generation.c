@@ -72,14 +72,20 @@ static void *generation_alloc16(MemoryContext context, size_t size, int flags) {
     return generation_alloc_cold(context, size, flags, MCXT_CHUNK_COUNTED16);
 }
 
-static MCXT_NOINLINE size_t long_slot_size(const char *slot, const mcxt_block *block) {
+size_t mcxt_generation_stored_size(const char *slot) {
     const char *header = slot - MCXT_HEADER_SIZE;
     uint64_t size = mcxt_peek(header - 8) ^ (uintptr_t)header;
-    if (size <= LARGEST_SHORT_SLOT || size > MCXT_BUFFER_SIZE || size % 8 != 0) {
+    return size > LARGEST_SHORT_SLOT && size <= MCXT_BUFFER_SIZE && size % 8 == 0 ? (size_t)size
+                                                                                  : 0;
+}
+
+static MCXT_NOINLINE size_t long_slot_size(const char *slot, const mcxt_block *block) {
+    size_t size = mcxt_generation_stored_size(slot);
+    if (size == 0) {
         mcxt_hook_check_context(block->context);
         mcxt_damaged_context(block->context, "the size before a chunk's header is corrupt", slot);
     }
-    return (size_t)size;
+    return size;
 }
 
 static size_t generation_usable_size(const char *slot, mcxt_tag tag, const mcxt_block *block) {

@@ -1,8 +1,11 @@
-/* The part of Generation that pfree has inline. */
+/* The parts of Generation that pfree uses directly. */
 #ifndef MCXT_KINDS_GENERATION_H
 #define MCXT_KINDS_GENERATION_H
 
 #include "mcxt/kinds/kinds.h"
+
+/** The size that the word before a long slot's header gives, or 0 if that has been written over. */
+size_t mcxt_generation_stored_size(const char *slot);
 
 static inline bool mcxt_block_is_spent(const mcxt_block *block) {
     return block->start + block->freed_bytes == mcxt_block_top(block);

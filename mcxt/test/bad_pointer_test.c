@@ -266,3 +266,26 @@ KIND_TEST(a_copy_of_a_block_is_refused, FREEING_KINDS) {
     assert_refused(copy + 64, "");
     delete_watched(context, &watched);
 }
+
+/* The new chunk covers the size before the old one's header, and leaves the header. */
+TEST(a_nofree_chunk_is_refused_where_a_generation_had_a_long_one) {
+    MemoryContextSwitchTo(create(MCXT_KIND_GENERATION));
+    pfree(palloc(2000));
+    fill(palloc_nofree(CHUNK), 8, 1);
+    assert_refused(palloc_nofree(CHUNK), "nofree");
+}
+
+#if !IS_RELEASE
+/* These are too large for the quarantine, and malloc unmaps them. */
+TEST(a_debug_variant_refuses_a_chunk_whose_memory_is_gone) {
+    MemoryContext context = create(MCXT_KIND_ALLOCSET);
+    void *chunks[3];
+    for (size_t i = 0; i < LENGTH(chunks); i++)
+        chunks[i] = MemoryContextAlloc(context, 33 * MB);
+    pfree(chunks[0]);
+    pfree(chunks[1]);
+    MemoryContextReset(context);
+    for (size_t i = 0; i < LENGTH(chunks); i++)
+        assert_refused(chunks[i], "already freed");
+}
+#endif
