@@ -48,7 +48,10 @@ typedef struct mcxt_block {
     char *top;   /* where carving stopped; for the current block, see mcxt_block_top */
     /* For a kind that counts frees by block. */
     uint32_t freed_bytes;
-    uint32_t freed_chunks;
+    union {
+        uint32_t freed_chunks;
+        uint32_t live_chunks; /* in a page; in an AllocSet's other blocks it is 0 */
+    };
 #if MCXT_CHECKING
     mcxt_block_debug debug;
 #endif

@@ -119,7 +119,7 @@ typedef struct MemoryContextData {
     uint32_t failure_plan;
 
     size_t held_bytes;
-    size_t large_bytes;
+    size_t large_bytes;   /* in blocks that are outside the doubling */
     size_t counted_bytes; /* held, less what the quarantine accounts for */
     size_t peak_bytes;
     MemoryContext meter;  /* the nearest context, from this one up, that sums its subtree */

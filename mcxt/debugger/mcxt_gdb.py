@@ -12,6 +12,7 @@ from typing import NamedTuple
 import gdb
 
 CONTEXT_LIVE = 0x6D637874
+PAGED_CLASSES = 29
 HEADER_SIZE = 8
 TAG_MAGIC = 0x2B5C9D5
 TAG_FREE = 1 << 26
@@ -104,6 +105,11 @@ def freed_slots(context: gdb.Value) -> Iterator[tuple[int, int]]:
             for size_class in range(plain.type.range()[1] + 1):
                 if count := freelist_length(int(lists[size_class])):
                     yield count, count * (HEADER_SIZE + class_size(size_class) + extra)
+        pages = cast(int(context), "struct mcxt_allocset")["pages"]
+        for size_class in range(PAGED_CLASSES if pages else 0):
+            firsts = (int(page["freelist"]) for page in chain(pages[size_class], "next"))
+            count = sum(map(freelist_length, firsts))
+            yield count, count * (HEADER_SIZE + class_size(size_class) + 8)
     elif kind == "Generation":
         for block in chain(context["blocks"], "next"):
             yield int(block["freed_chunks"]), int(block["freed_bytes"])

@@ -47,9 +47,9 @@ static MCXT_NOINLINE void free_in_general(void *pointer, const void *caller) {
 MCXT_HOT void pfree(void *pointer) {
     mcxt_glance glance = mcxt_glance_at(pointer);
     if (MCXT_LIKELY(mcxt_glance_shows(glance, MCXT_CHUNK_CLASSED)))
-        mcxt_allocset_free(pointer, glance.value, glance.block->context, false);
+        mcxt_allocset_free(pointer, glance.value, glance.block, false);
     else if (mcxt_glance_shows(glance, MCXT_CHUNK_CLASSED16))
-        mcxt_allocset_free(pointer, glance.value, glance.block->context, true);
+        mcxt_allocset_free(pointer, glance.value, glance.block, true);
     else if (mcxt_glance_shows(glance, MCXT_CHUNK_COUNTED) && MCXT_LIKELY(glance.value != 0))
         mcxt_generation_free(pointer, mcxt_class_size(glance.value), glance.block);
     else if (mcxt_glance_shows(glance, MCXT_CHUNK_PLACED))

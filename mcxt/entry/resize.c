@@ -67,13 +67,14 @@ MCXT_NOINLINE void *mcxt_resize_general(void *pointer, size_t size, size_t align
     return resized;
 }
 
-static MCXT_NOINLINE void *move_classed(char *slot, size_t size, mcxt_tag tag,
-                                        MemoryContext context, int flags) {
+static MCXT_NOINLINE void *move_classed(char *slot, size_t size, mcxt_tag tag, mcxt_block *block,
+                                        int flags) {
+    MemoryContext context = block->context;
     bool aligned16 = mcxt_tag_type(tag) == MCXT_CHUNK_CLASSED16;
     void *moved = (aligned16 ? context->alloc16 : context->alloc)(context, size, flags);
     if (MCXT_LIKELY(moved != NULL)) {
         memcpy(moved, slot, mcxt_allocset_usable_size(mcxt_tag_value(tag), aligned16));
-        mcxt_allocset_free(slot, mcxt_tag_value(tag), context, aligned16);
+        mcxt_allocset_free(slot, mcxt_tag_value(tag), block, aligned16);
     }
     return moved;
 }
@@ -87,7 +88,7 @@ MCXT_HOT void *mcxt_grow_classed(char *slot, size_t size, mcxt_tag tag, mcxt_blo
         return mcxt_resize_general(slot, size, aligned16 ? 16 : 8, flags, NULL);
     if (mcxt_allocset_extend(slot, tag, block, size))
         return slot;
-    return move_classed(slot, size, tag, context, flags);
+    return move_classed(slot, size, tag, block, flags);
 }
 
 MCXT_HOT void *repalloc(void *pointer, size_t size) {

@@ -1,11 +1,12 @@
 /*
  * AllocSet: the general-purpose kind. A request is rounded up to a size class, and a freed slot
- * waits on its class's freelist. Blocks are given up only by a reset.
+ * waits on its class's freelist. Blocks are given up only by a reset, apart from pages.h's.
  */
 #include "mcxt/kinds/allocset.h"
 
 static void allocset_start(MemoryContext context) {
     ((mcxt_allocset *)context)->freelists16 = NULL;
+    ((mcxt_allocset *)context)->pages = NULL;
 }
 
 static MCXT_NOINLINE void *allocset_alloc_cold(MemoryContext context, size_t size, int flags) {
@@ -54,50 +55,67 @@ static char *carve16(MemoryContext context, size_t size_class) {
                              size_class);
 }
 
+static void *carve_zeroed(MemoryContext context, size_t size) {
+    size = MCXT_ROUND8(size);
+    if (mcxt_room(context) < size && !mcxt_blocks_grow(context, size))
+        return NULL;
+    context->dirty = true;
+    return memset(mcxt_carve(context, size), 0, size);
+}
+
 static MCXT_NOINLINE void *allocset_alloc16_cold(MemoryContext context, size_t size, int flags) {
     MCXT_TOOK(MCXT_PATH_COLD);
     if (size > context->chunk_limit)
         return mcxt_large_alloc(context, size, flags);
     mcxt_allocset *set = (mcxt_allocset *)context;
     size_t size_class = mcxt_size_class16(size);
-    char *slot = set->freelists16 != NULL ? set->freelists16[size_class] : NULL;
+    size_t stride = stride16(size_class);
+    /* The lists are made now, because pfree must not fail for want of them. */
+    if (set->freelists16 == NULL &&
+        (set->freelists16 = carve_zeroed(context, sizeof context->fast.freelists)) == NULL)
+        return mcxt_out_of_memory(context, size, flags);
+    char *slot = set->freelists16[size_class];
     if (slot != NULL)
         return mcxt_freelist_pop(&set->freelists16[size_class]) ? slot
                                                                 : mcxt_damaged_link(context, slot);
-    /* The lists are made now, because pfree must not fail for want of them. */
-    size_t lists_size = set->freelists16 != NULL ? 0 : MCXT_ROUND8(sizeof context->fast.freelists);
-    size_t bytes = lists_size + 8 + stride16(size_class);
-    if (mcxt_room(context) < bytes && !mcxt_blocks_grow(context, bytes))
-        return mcxt_out_of_memory(context, size, flags);
-    if (lists_size != 0) {
-        set->freelists16 = memset(mcxt_carve(context, lists_size), 0, lists_size);
-        context->dirty = true;
+    if (set->pages != NULL && size_class < MCXT_PAGED_CLASSES) {
+        slot = mcxt_pages_take(context, &set->pages[size_class], size_class, stride);
+        if (slot != NULL)
+            return slot;
     }
-    return carve16(context, size_class);
+    if (mcxt_room(context) < 8 + stride && !mcxt_blocks_grow(context, 8 + stride))
+        return mcxt_out_of_memory(context, size, flags);
+    slot = carve16(context, size_class);
+    if (set->pages == NULL && context->held_bytes >= MCXT_PAGES_FROM)
+        set->pages = carve_zeroed(context, MCXT_PAGED_CLASSES * sizeof(mcxt_page *));
+    return slot;
 }
 
 static MCXT_HOT void *allocset_alloc16(MemoryContext context, size_t size, int flags) {
-    char **lists = ((mcxt_allocset *)context)->freelists16;
+    mcxt_allocset *set = (mcxt_allocset *)context;
+    char **lists = set->freelists16;
     if (MCXT_UNLIKELY(size > context->chunk_limit || lists == NULL || MCXT_FORCED_COLD))
         return allocset_alloc16_cold(context, size, flags);
     size_t size_class = mcxt_size_class16(size);
     char *slot = lists[size_class];
     if (slot != NULL) {
-        if (MCXT_UNLIKELY(!mcxt_freelist_pop(&lists[size_class])))
-            return allocset_alloc16_cold(context, size, flags);
-        MCXT_TOOK(MCXT_PATH_FAST);
-        return slot;
+        slot = mcxt_freelist_pop(&lists[size_class]) ? slot : NULL;
+    } else if (set->pages != NULL && size_class < MCXT_PAGED_CLASSES) {
+        if (MCXT_LIKELY(set->pages[size_class] != NULL))
+            slot = mcxt_page_take(set->pages[size_class], size_class, stride16(size_class));
+    } else if (MCXT_LIKELY(mcxt_room(context) >= 8 + stride16(size_class))) {
+        slot = carve16(context, size_class);
     }
-    if (MCXT_UNLIKELY(mcxt_room(context) < 8 + stride16(size_class)))
+    if (MCXT_UNLIKELY(slot == NULL))
         return allocset_alloc16_cold(context, size, flags);
     MCXT_TOOK(MCXT_PATH_FAST);
-    return carve16(context, size_class);
+    return slot;
 }
 
 static bool is_aligned16(mcxt_tag tag) { return mcxt_tag_type(tag) == MCXT_CHUNK_CLASSED16; }
 
 static void allocset_free(char *slot, mcxt_tag tag, mcxt_block *block) {
-    mcxt_allocset_free(slot, mcxt_tag_value(tag), block->context, is_aligned16(tag));
+    mcxt_allocset_free(slot, mcxt_tag_value(tag), block, is_aligned16(tag));
 }
 
 static size_t allocset_usable_size(const char *slot, mcxt_tag tag, const mcxt_block *block) {
@@ -108,10 +126,13 @@ static size_t allocset_usable_size(const char *slot, mcxt_tag tag, const mcxt_bl
 
 static mcxt_freed allocset_audit(MemoryContext context) {
     char **lists16 = ((mcxt_allocset *)context)->freelists16;
+    mcxt_page **pages = ((mcxt_allocset *)context)->pages;
     mcxt_freed freed = {0};
     for (size_t size_class = 0; size_class < MCXT_CLASS_COUNT; size_class++) {
         size_t plain = mcxt_freelist_audit(context, context->fast.freelists[size_class]);
         size_t aligned = lists16 != NULL ? mcxt_freelist_audit(context, lists16[size_class]) : 0;
+        if (pages != NULL && size_class < MCXT_PAGED_CLASSES)
+            aligned += mcxt_pages_audit(context, &pages[size_class], stride16(size_class));
         freed.chunks += plain + aligned;
         freed.bytes += plain * (MCXT_HEADER_SIZE + mcxt_class_size(size_class)) +
                        aligned * stride16(size_class);

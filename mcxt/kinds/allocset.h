@@ -2,12 +2,13 @@
 #ifndef MCXT_KINDS_ALLOCSET_H
 #define MCXT_KINDS_ALLOCSET_H
 
-#include "mcxt/kinds/kinds.h"
+#include "mcxt/kinds/pages.h"
 
 /** An AllocSet's freelists of 16-aligned slots: NULL until the first such request after a reset. */
 typedef struct mcxt_allocset {
     MemoryContextData base;
     char **freelists16;
+    mcxt_page **pages; /* for each class; NULL until the context is large enough */
 } mcxt_allocset;
 
 static inline char **mcxt_allocset_lists(MemoryContext context, bool aligned16) {
@@ -19,8 +20,13 @@ static inline size_t mcxt_allocset_usable_size(size_t size_class, bool aligned16
 }
 
 /** The whole of freeing a CLASSED or CLASSED16 slot. */
-static inline void mcxt_allocset_free(char *slot, size_t size_class, MemoryContext context,
+static inline void mcxt_allocset_free(char *slot, size_t size_class, mcxt_block *block,
                                       bool aligned16) {
+    if (aligned16 && block->live_chunks != 0) {
+        mcxt_page_free(slot, block);
+        return;
+    }
+    MemoryContext context = block->context;
     context->dirty = true;
     mcxt_freelist_push(&mcxt_allocset_lists(context, aligned16)[size_class], slot);
 }

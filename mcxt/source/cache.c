@@ -52,12 +52,12 @@ static MCXT_NOINLINE void shrink_cache(block_cache *cache, size_t bytes) {
     }
 }
 
-static MCXT_NOINLINE void bound_odd_bin(block_cache *cache) {
+static MCXT_NOINLINE void free_odd_blocks_after(block_cache *cache, int count) {
     cache_bin *bin = &cache->bins[ODD_BIN];
     mcxt_block **link = &bin->newest;
-    for (int kept = 0; kept < ODD_BIN_BLOCKS && *link != NULL; kept++)
+    for (int kept = 0; kept < count && *link != NULL; kept++)
         link = &(*link)->next;
-    if (*link != NULL)
+    while (*link != NULL)
         free(unlink_cached(cache, bin, link));
 }
 
@@ -78,6 +78,8 @@ mcxt_block *mcxt_cache_take(size_t size) {
         if ((*link)->size == size)
             return unlink_cached(cache, bin, link);
     }
+    /* Odd sizes seldom hit. Now that malloc must serve, it may as well reuse them. */
+    free_odd_blocks_after(cache, 0);
     return NULL;
 }
 
@@ -94,7 +96,7 @@ void mcxt_cache_give(mcxt_block *block) {
     cache->bytes += block->size;
     mcxt_tool_hide(block + 1, block->size - sizeof *block);
     if (bin == &cache->bins[ODD_BIN])
-        bound_odd_bin(cache);
+        free_odd_blocks_after(cache, ODD_BIN_BLOCKS);
     if (cache->bytes > cache_limit)
         shrink_cache(cache, cache_limit);
 }

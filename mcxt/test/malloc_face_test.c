@@ -95,3 +95,29 @@ TEST(calloc_multiplies) {
     assert_non_null(MemoryContextCalloc(CurrentMemoryContext, 0, SIZE_MAX));
     assert_non_null(MemoryContextCalloc(CurrentMemoryContext, SIZE_MAX, 0));
 }
+
+#if IS_RELEASE
+TEST(memory_freed_at_one_size_serves_another) {
+    enum { BYTES = 512 * 1024 };
+    static void *chunks[BYTES / 24];
+    MemoryContext context = create(MCXT_KIND_ALLOCSET);
+    MemoryContextSetLimit(context, 2 * (size_t)BYTES);
+    for (size_t size = 24; size <= KB; size += 100) {
+        size_t count = BYTES / size;
+        for (size_t i = 0; i < count; i++) {
+            assert_non_null(chunks[i] = MemoryContextMalloc(context, size));
+            ASSERT_ALIGNED(fill(chunks[i], size, i), 16);
+        }
+        /* Two rounds, so that full pages are partly freed and audited before they empty. */
+        for (size_t round = 0; round < 2; round++) {
+            for (size_t i = round; i < count; i += 2) {
+                assert_true(is_filled(chunks[i], size, i));
+                pfree(chunks[i]);
+            }
+            MemoryContextCheck(context);
+        }
+        ASSERT_RAISES(MCXT_ERROR_INVALID_POINTER, "already freed", pfree(chunks[count / 2]));
+        assert_in_range(held(context), 0, BYTES / 2);
+    }
+}
+#endif

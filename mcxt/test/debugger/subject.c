@@ -38,6 +38,13 @@ static MemoryContext small_context(MemoryContext parent, const char *name) {
 }
 
 static void fill_other_kinds(void) {
+    /* Enough of the malloc face for pages, each left with a free chunk or more. */
+    MemoryContext paged = small_context(query, "paged");
+    void *in_pages[200];
+    for (int i = 0; i < 200; i++)
+        in_pages[i] = MemoryContextMalloc(paged, 600);
+    for (int i = 0; i < 200; i += 5)
+        pfree(in_pages[i]);
     MemoryContext generation = GenerationContextCreate(query, "queue", ALLOCSET_DEFAULT_SIZES);
     churn(generation);
     in_generation = MemoryContextAlloc(generation, 40);
