@@ -1,24 +1,28 @@
 /* repalloc: in place where that is possible, and otherwise allocate, copy and free. */
 #include "mcxt/entry/resize.h"
 
-/* Returns the chunk's address if it could be resized without a new slot; if not, NULL. */
-static char *resize_slot(const mcxt_chunk *chunk, size_t old_size, size_t size, size_t alignment) {
+/* Whether the chunk could be left just as it is. */
+static bool holds_already(const mcxt_chunk *chunk, size_t old_size, size_t size) {
+    return size <= old_size &&
+           mcxt_padding((uintptr_t)chunk->pointer, mcxt_effective_alignment(size, 8)) == 0;
+}
+
+/* Returns the chunk's address if it is best resized without a new slot; if not, NULL. */
+static char *resize_slot(const mcxt_chunk *chunk, size_t old_size, size_t size) {
     if (MCXT_HOOKS_SEE_CHUNKS)
         return mcxt_hook_chunk_resized(chunk, size) ? chunk->pointer : NULL;
     bool is_plain = chunk->pointer == chunk->slot;
-    if (is_plain && mcxt_tag_type(chunk->tag) == MCXT_CHUNK_LARGE) {
-        char *resized = mcxt_large_resize(chunk->slot, chunk->block, size);
-        if (resized != NULL)
+    if (mcxt_tag_type(chunk->tag) == MCXT_CHUNK_LARGE) {
+        char *resized = is_plain ? mcxt_large_resize(chunk->slot, chunk->block, size) : NULL;
+        /* A move gives the block back, which is worth a copy once most of it is spare. */
+        bool is_mostly_spare = old_size >= MCXT_BUFFER_SIZE && size < old_size / 2;
+        if (resized != NULL || is_mostly_spare || size > old_size)
             return resized;
     }
-    if (size <= old_size) {
-        bool aligned =
-            mcxt_padding((uintptr_t)chunk->pointer, mcxt_effective_alignment(size, alignment)) == 0;
-        return aligned ? chunk->pointer : NULL;
-    }
+    if (size <= old_size)
+        return holds_already(chunk, old_size, size) ? chunk->pointer : NULL;
     const mcxt_methods *methods = chunk->block->context->methods;
-    bool extended = is_plain && mcxt_tag_type(chunk->tag) != MCXT_CHUNK_LARGE &&
-                    methods->extend != NULL &&
+    bool extended = is_plain && methods->extend != NULL &&
                     methods->extend(chunk->slot, chunk->tag, chunk->block, size);
     return extended ? chunk->pointer : NULL;
 }
@@ -53,13 +57,15 @@ MCXT_NOINLINE void *mcxt_resize_general(void *pointer, size_t size, size_t align
     if (size > old.size && mcxt_must_fail(context))
         return mcxt_out_of_memory(context, size, flags);
 
-    char *resized = NULL;
-    if (alignment <= old.alignment && !(flags & MCXT_ALLOC_NOFREE))
-        resized = resize_slot(&chunk, old.size, size, old.alignment);
+    bool may_stay = alignment <= old.alignment && !(flags & MCXT_ALLOC_NOFREE);
+    char *resized = may_stay ? resize_slot(&chunk, old.size, size) : NULL;
     if (resized == NULL)
         resized =
             move_chunk(&chunk, old.size,
                        &(mcxt_request){size, mcxt_max(alignment, old.alignment), 0, caller}, flags);
+    /* Hosts count on a shrink that never fails. */
+    if (resized == NULL && may_stay && holds_already(&chunk, old.size, size))
+        return pointer;
     if (resized == NULL)
         return mcxt_out_of_memory(context, size, flags);
     if ((flags & MCXT_ALLOC_ZERO) && size > old.size)

@@ -212,3 +212,24 @@ KIND_TEST(random_churn_keeps_every_chunk_and_the_accounts, FREEING_KINDS) {
     assert_in_range(counters.freespace, 0, counters.totalspace - live);
     delete_watched(context, &watched);
 }
+
+KIND_TEST(a_shrink_succeeds_when_memory_is_out, RESIZING_KINDS) {
+    for (size_t alignment = 8; alignment <= 4096; alignment *= 8) {
+        MemoryContext context = create(kind);
+        void *chunk = fill(MemoryContextAllocAligned(context, 100 * KB, alignment, 0), 100 * KB, 1);
+        MemoryContextSetLimit(context, 1);
+        chunk = repalloc(chunk, 20 * KB);
+        ASSERT_ALIGNED(chunk, alignment);
+        assert_true(is_filled(chunk, 20 * KB, 1));
+        pfree(chunk);
+    }
+}
+
+KIND_TEST(a_large_chunk_that_shrinks_gives_its_memory_back, RESIZING_KINDS) {
+    for (size_t alignment = 8; alignment <= 512; alignment *= 8) {
+        MemoryContext context = create(kind);
+        void *chunk = fill(MemoryContextAllocAligned(context, MB, alignment, 0), 10, 1);
+        assert_true(is_filled(repalloc(chunk, 10), 10, 1));
+        assert_in_range(held(context), 0, 32 * KB);
+    }
+}

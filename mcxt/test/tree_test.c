@@ -282,3 +282,13 @@ TEST(a_chain_of_a_million_contexts_fits_a_small_stack) {
 }
 
 TEST(so_do_many_siblings) { assert_non_null(run_in_thread(operate_on_many_contexts, NULL)); }
+
+TEST(a_copied_identifier_lasts_until_a_reset) {
+    MemoryContext context = create(MCXT_KIND_ALLOCSET);
+    char text[] = "select 1";
+    MemoryContextCopyAndSetIdentifier(context, text);
+    text[0] = '?';
+    assert_string_equal(MemoryContextGetIdentifier(context), "select 1");
+    MemoryContextReset(context);
+    assert_null(MemoryContextGetIdentifier(context));
+}

@@ -86,6 +86,10 @@ MCXT_API MemoryContextKind MemoryContextGetKind(MemoryContext context);
  */
 MCXT_API void MemoryContextSetIdentifier(MemoryContext context, const char *identifier);
 
+/** Labels the context with a copy of the text, made in the context itself. */
+#define MemoryContextCopyAndSetIdentifier(context, identifier)                                     \
+    MemoryContextSetIdentifier(context, MemoryContextStrdup(context, identifier))
+
 /** The context's label, or NULL. */
 MCXT_API const char *MemoryContextGetIdentifier(MemoryContext context);
 
