@@ -24,6 +24,7 @@ mcxt_library(
     deps = [
         "//mcxt",
         "//mcxt/base",
+        "//mcxt/debug",
     ],
 )
 

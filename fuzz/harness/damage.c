@@ -2,15 +2,15 @@
  * The operation that writes where a program must not. The library's report is fatal, so the probes
  * turn it into an error; the damage is then repaired, or its context abandoned.
  */
+#include "fuzz/harness/reports.h"
 #include "fuzz/harness/run.h"
-#include "mcxt/base/context.h"
+#include "mcxt/debug/verify.h"
 
 /* The calls that can find damage. */
 typedef enum Detector {
     BY_CHECK,
     BY_RESET,
     BY_DELETE,
-    BY_SITES,
     BY_PARENTS_CHECK,
     BY_ALLOCATING,
     BY_FREEING_IT,
@@ -28,9 +28,6 @@ static void call_detector(unsigned form) {
         break;
     case BY_DELETE:
         CALL(MemoryContextDelete(contexts[arg.context]));
-        break;
-    case BY_SITES:
-        CALL(MemoryContextSitesWrite(contexts[arg.context], stderr));
         break;
     case BY_PARENTS_CHECK:
         CALL(MemoryContextCheck(contexts[SPARE_CONTEXT]));
@@ -106,10 +103,10 @@ static const Wreck wrecks[] = {
     {CHECKING, ANY, AS_IS, END, 0, 0, SWEEPS | BY(FREEING_IT), "write past chunk end"},
     {CHECKING, ANY, AS_IS, START, -1, 0, SWEEPS, "write before chunk start"},
     /* The record before the guard: size, state, slack and next; then the header. */
-    {CHECKING, ANY, AS_IS, START, -14, 0x10, SWEEPS | BY(SITES), "header"},
-    {CHECKING, ANY, AS_IS, START, -13, 0x10, SWEEPS | BY(SITES), "header"},
+    {CHECKING, ANY, AS_IS, START, -14, 0x10, SWEEPS, "header"},
+    {CHECKING, ANY, AS_IS, START, -13, 0x10, SWEEPS, "header"},
     {CHECKING, ANY, AS_IS, START, -11, 0x08, SWEEPS, "detected write"},
-    {CHECKING, ANY, AS_IS, START, -9, 0x40, SWEEPS | BY(SITES), "header"},
+    {CHECKING, ANY, AS_IS, START, -9, 0x40, SWEEPS, "header"},
     {CHECKING, ANY, AS_IS, START, -32, 0, SWEEPS, "header"},
     {CHECKING, FREEABLE, FREED, INSIDE, 0, 0, SWEEPS | BY(EXPIRY), "write to freed chunk"},
     {CHECKING, FREEABLE, FREED, START, -17, 0x80, BY(EXPIRY), "corrupt freelist link"},
@@ -151,6 +148,12 @@ static const Wreck wrecks[] = {
     {RELEASE, SLAB, TWO_FREED, AFTER_BLOCK + 8, 0, BY(CHECK), "count of free chunks"},
     {RELEASE, SLAB, TWO_FREED, AFTER_BLOCK + 24, 0, BY(CHECK), "count of free chunks"},
     {BOTH, ANY, DELETED, UNHARMED, 0, 0, SWEEPS | BY(ALLOCATING), "use of deleted memory context"},
+    {BOTH, ANY, AS_IS, IN_BLOCK(start) + 5, 0x40, BY(CHECK), "block's header"},
+    {BOTH, ANY, AS_IS, IN_CONTEXT(fast.cursor) + 5, 0x40, BY(CHECK), "block's header"},
+    {RELEASE, GENERATION, LONG, START, -15, 0x40, BY(FREEING_IT), "size before"},
+    {CHECKING, FREEABLE, FREED, START, -14, 0x10, SWEEPS, "header"},
+    {CHECKING, ANY, RESET, START, -1, 0, SWEEPS, "freed by a reset"},
+    {CHECKING, ANY, AS_IS, START, -10, 0x01, SWEEPS, "header"},
 };
 
 /* The place of one of the bits that are set. */
@@ -249,4 +252,39 @@ void op_damage(Operation *op) {
         wreck_context(op);
     }
     STEP(catch_fatal_reports(false));
+}
+
+/* What the debug variants say about an address when a tool asks them. */
+void op_describe(Operation *op) {
+#if MCXT_CHECKING
+    size_t slot = op->subject % (model.chunk_count + 1);
+    const ModelChunk *chunk = &model.chunks[slot % CHUNK_SLOTS];
+    const ModelContext *context = &model.contexts[chunk->context];
+    const Block *block = source_find((void *)chunk->address);
+    /* Only an AllocSet keeps a freed chunk as it was. */
+    bool is_freed = chunk->state == CHUNK_FREED && context->live && context->life == chunk->life &&
+                    context->kind == MCXT_KIND_ALLOCSET;
+    if (has_tool() || block == NULL || block->is_buffer ||
+        !(chunk->state == CHUNK_LIVE || is_freed))
+        return;
+    size_t offset = op->size % (chunk->size + 1);
+    const mcxt_block *header = (const mcxt_block *)(void *)block->start;
+    bool is_unused =
+        op->form % 4 == 3 && !is_freed && block->start + block->size > mcxt_block_top(header) + 256;
+    FILE *real = stderr;
+    stderr = report_file(SIZE_MAX);
+    mcxt_describe_address(header, is_unused ? block->start + block->size - 1
+                                            : (const char *)chunk->address + offset);
+    stderr = real;
+    /* A name may hold the end of a line. */
+    int found = 0;
+    for (size_t line = 0; line < report_lines(); line++)
+        found += is_unused ? report_count(line, "holds no chunk")
+                           : report_count(line, "at offset %zu of chunk %p of %zu bytes, which %s",
+                                          offset, (void *)chunk->address, chunk->size,
+                                          is_freed ? "was freed" : "is live");
+    REQUIRE(found == 1);
+#else
+    (void)op;
+#endif
 }

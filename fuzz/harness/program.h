@@ -45,7 +45,9 @@
     X(report)                                                                                      \
     X(segment)                                                                                     \
     X(segment_allocate)                                                                            \
-    X(segment_query)
+    X(segment_query)                                                                               \
+    X(fork)                                                                                        \
+    X(describe)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

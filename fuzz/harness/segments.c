@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define SIXTY_THREE "the longest name that a structure may have is sixty-three bytes"
@@ -37,6 +38,29 @@ void segment_truncate(size_t size) {
     int file = shm_open(segment_name(), O_RDWR, 0);
     REQUIRE(file >= 0 && ftruncate(file, (off_t)size) == 0);
     close(file);
+}
+
+void *segment_allocate_in_child(size_t size) {
+    int ends[2];
+    REQUIRE(pipe(ends) == 0);
+    pid_t child = fork();
+    void *chunk = NULL;
+    if (child == 0) {
+        MemoryContextDelete(AllocSetContextCreate(NULL, "child", ALLOCSET_SMALL_SIZES));
+        chunk = ShmemSegmentAllocNoError(segment, size);
+        if (chunk != NULL)
+            fill(chunk, size, 0);
+        _exit(write(ends[1], &chunk, sizeof chunk) < 0);
+    }
+    close(ends[1]);
+    ssize_t length;
+    while ((length = read(ends[0], &chunk, sizeof chunk)) < 0 && errno == EINTR)
+        continue;
+    close(ends[0]);
+    while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    REQUIRE(length == sizeof chunk);
+    return chunk;
 }
 
 typedef struct Initializer {

@@ -19,6 +19,9 @@ ShmemSegment segment_starved(int resource, const char *name, size_t size, const 
 /* Cuts the named segment's file short. */
 void segment_truncate(size_t size);
 
+/* Allocates in a child process, which must be able to use its contexts too. Returns the chunk. */
+void *segment_allocate_in_child(size_t size);
+
 /* What an initialiser does once it has checked for zeros and written the pattern. */
 typedef enum Manner { RETURNS, RAISES, NEEDS_ITSELF, DETACHES, NESTS, MANNERS } Manner;
 

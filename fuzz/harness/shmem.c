@@ -255,6 +255,22 @@ void op_segment_allocate(Operation *op) {
     VERIFY(ShmemSegmentFreeSpace(segment) == arg.size);
 }
 
+void op_fork(Operation *op) {
+    /* A process costs as much as many runs, so it needs rare operands. */
+    if (op->flags != 255 || op->subject < 240 || shared.size == 0)
+        return;
+    size_t offset = place(shared.top, arg.size = op->size);
+    STEP(result = segment_allocate_in_child(arg.size));
+    run.work += 1 << 19;
+    if (offset == 0) {
+        EXPECT(result == NULL);
+        return;
+    }
+    take(offset, op->size);
+    check_placed(offset, op->size);
+    EXPECT(holds(result, arg.size, arg.size, 0));
+}
+
 static void call_query(unsigned form) {
     switch (form) {
     case 0:

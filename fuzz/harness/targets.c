@@ -3,8 +3,8 @@
 #include "fuzz/harness/run.h"
 
 #define BIT(name) (UINT64_C(1) << OP_##name)
-#define MISUSES (BIT(bad_pointer) | BIT(damage))
-#define SEGMENTS (BIT(segment) | BIT(segment_allocate) | BIT(segment_query))
+#define MISUSES (BIT(bad_pointer) | BIT(damage) | BIT(describe))
+#define SEGMENTS (BIT(fork) | BIT(segment) | BIT(segment_allocate) | BIT(segment_query))
 /* These do not depend on a context's path, or on its source. */
 #define BYSTANDERS (BIT(thread) | BIT(bad_argument) | BIT(cache) | BIT(report) | SEGMENTS)
 
@@ -23,7 +23,9 @@ void fuzz_paths(const uint8_t *bytes, size_t length) {
     Program program;
     if (!decode_program(bytes, length, &program))
         return;
-    Rules rules = {.compares = true, .avoids_malloc = true, .ignored = BIT(damage) | BYSTANDERS};
+    Rules rules = {.compares = true,
+                   .avoids_malloc = true,
+                   .ignored = BIT(damage) | BIT(describe) | BYSTANDERS};
     for (rules.side = SIDE_INLINE; rules.side <= SIDE_COLD; rules.side++) {
         /* In a debug variant the inline functions only call their twins. */
         if (rules.side == SIDE_EXPORTED ? !debug_variant() : rules.side != SIDE_COLD || HAS_PROBES)

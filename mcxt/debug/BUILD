@@ -5,6 +5,7 @@ mcxt_layer(
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
     visibility = [
+        "//fuzz:__pkg__",
         "//mcxt/blocks:__pkg__",
         "//mcxt/inspect:__pkg__",
         "//mcxt/shmem:__pkg__",
