@@ -132,6 +132,8 @@ static bool is_routine(Form form, const Request *request) {
 
 /* Proves that a granted request went the way of its side. */
 static void check_path(Hits hits, bool routine) {
+    if (!HAS_PROBES)
+        return;
     if (run.rules.side == SIDE_COLD) {
         REQUIRE(hits.entry > 0 && hits.fast == 0 && hits.cold > 0);
     } else if (run.rules.side == SIDE_EXPORTED) {
@@ -187,8 +189,7 @@ static bool allocate(Form form, Request request) {
     hits = hits_since(hits);
     if (check_refusal(&request) || !check_grant(&request, true))
         return false;
-    if (HAS_PROBES)
-        check_path(hits, routine && source.requests == requests_before);
+    check_path(hits, routine && source.requests == requests_before);
     if (request.flags & MCXT_ALLOC_ZERO)
         EXPECT(is_zero(result, arg.size));
     adopt_chunk(slot, &request, is_freeable(&request));

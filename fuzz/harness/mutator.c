@@ -56,7 +56,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t capacity, u
     modernise(bytes, count);
 
     size_t choice = count == 0 ? 0 : below(&state, 16);
-    if (choice < 6 && count < records_in(capacity)) {
+    if (count == 0 || (choice < 6 && count < records_in(capacity))) {
         size_t at = below(&state, 2) ? count : below(&state, count + 1);
         uint8_t record[OPERATION_BYTES];
         if (choice < 4)

@@ -9,7 +9,7 @@
 #define SIXTY_THREE "the longest name that a structure may have is sixty-three bytes"
 
 ShmemSegment segment;
-const char *const struct_names[STRUCT_NAMES] = {"a", "ab", "b", SIXTY_THREE, SIXTY_THREE "!", ""};
+const char *const struct_names[STRUCT_NAMES] = {"a", "ab", "b", SIXTY_THREE, (SIXTY_THREE "!"), ""};
 bool found;
 ShmemStructInfo listed[STRUCT_NAMES];
 

@@ -9,7 +9,7 @@ library_sources(
 [
     sh_test(
         name = engine + "_test",
-    srcs = ["engine_test.py"],
+        srcs = ["engine_test.py"],
         args = [engine],
         data = [
             "//fuzz:files",

@@ -25,7 +25,12 @@ def traces(target, inputs):
             file.write_bytes(data)
         trace = Path(scratch, "trace")
         subprocess.run(
-            [*engines.launcher(), engines.bazel_binary(target, "libfuzzer"), "-detect_leaks=0", *files],
+            [
+                *engines.launcher(),
+                engines.bazel_binary(target, "libfuzzer"),
+                "-detect_leaks=0",
+                *files,
+            ],
             env=os.environ | {"MCXT_FUZZ_TRACE": str(trace)},
             capture_output=True,
             check=True,

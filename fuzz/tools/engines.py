@@ -198,10 +198,8 @@ def merge(binaries: list[Path], inputs: list[bytes], scratch: Path, *flags: str)
     every = corpus.unpack(inputs, scratch / "every")
     kept = corpus.unpack([], scratch / "kept")
     for binary in binaries:
-        command = [binary, "-merge=1", f"-artifact_prefix={scratch}/", *flags, kept, every]
-        subprocess.run(
-            [*launcher(), *command], capture_output=True, check=True, process_group=0
-        )
+        command = [str(binary), "-merge=1", f"-artifact_prefix={scratch}/", *flags]
+        subprocess.run([*launcher(), *command, str(kept), str(every)], capture_output=True, check=True, process_group=0)
     result = corpus.inputs_in(kept)
     shutil.rmtree(scratch)
     return result

@@ -77,6 +77,8 @@ def mutants_of(root: Path, file: Path) -> Iterator[Mutant]:
 def generate(root: Path, seed: int) -> list[Mutant]:
     """Every mutant, in an order that the seed fixes and that takes each kind in turn."""
     found = {m.name: m for file in make.library_files(root) for m in mutants_of(root, file)}
-    shuffled = sorted(found.values(), key=lambda m: hashlib.sha256(f"{seed}{m.name}".encode()).digest())
+    shuffled = sorted(
+        found.values(), key=lambda m: hashlib.sha256(f"{seed}{m.name}".encode()).digest()
+    )
     by_kind = [[mutant for mutant in shuffled if mutant.kind == kind] for kind in OPERATORS]
     return [mutant for turn in itertools.zip_longest(*by_kind) for mutant in turn if mutant]

@@ -3,6 +3,7 @@
 
 import argparse
 import collections
+import filecmp
 import os
 import shutil
 import subprocess
@@ -25,6 +26,12 @@ FLAGS = (
 REPLAY_TIMEOUT = 60
 
 
+def copy_if_changed(source: str, copy: str) -> None:
+    """Leaves the times that make goes by as they are, wherever it can."""
+    if not os.path.exists(copy) or not filecmp.cmp(source, copy, shallow=False):
+        shutil.copyfile(source, copy)
+
+
 class Trial:
     """A copy of the sources, whose objects are reused from one mutant to the next."""
 
@@ -33,9 +40,15 @@ class Trial:
         self.seconds = seconds
         self.root = scratch / "source"
         for folder in ("mcxt", "fuzz"):
-            shutil.copytree(make.ROOT / folder, self.root / folder)
+            shutil.copytree(
+                make.ROOT / folder,
+                self.root / folder,
+                copy_function=copy_if_changed,
+                dirs_exist_ok=True,
+            )
         self.build = make.Build(self.root, scratch / "out", FLAGS)
         for target in corpus.TARGETS:
+            shutil.rmtree(scratch / target, ignore_errors=True)
             corpus.unpack(corpus.committed(target), scratch / target)
 
     def replay(self) -> str | None:
@@ -91,6 +104,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=56, help="how many bugs; 56 by default")
     parser.add_argument("--seed", type=int, default=1, help="chooses the sample")
     parser.add_argument("--seconds", type=float, default=60, help="of fuzzing for each, at most")
+    parser.add_argument("--keep", help="a folder to build in, which makes the next run quicker")
     parser.add_argument("only", nargs="*", help="mutants' names, functions or files to keep to")
     return parser.parse_args()
 
@@ -102,7 +116,7 @@ def main() -> int:
     os.environ["ASAN_OPTIONS"] = "symbolize=0"
     verdicts: collections.Counter[str] = collections.Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        trial = Trial(Path(scratch), arguments.seconds)
+        trial = Trial(engines.user_path(arguments.keep or scratch), arguments.seconds)
         candidates = [
             mutant
             for mutant in mutants.generate(trial.root, arguments.seed)

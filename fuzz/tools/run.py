@@ -32,7 +32,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--engine", choices=engines.ENGINES, default="libfuzzer")
     parser.add_argument("--time", type=duration, default="10m", help="in all; 10m by default")
     parser.add_argument("--jobs", type=int, default=1, help="processes at once; 1 by default")
-    parser.add_argument("--state", help="where the corpus is kept; .fuzz in the checkout by default")
+    parser.add_argument(
+        "--state", help="where the corpus is kept; .fuzz in the checkout by default"
+    )
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=", ".join(corpus.FUZZERS))
     arguments = parser.parse_args()
     if arguments.jobs < 1:
@@ -87,7 +89,9 @@ class Campaign:
                 if time.monotonic() > next_report:
                     next_report += REPORT_SECONDS
                     for turn in turns:
-                        print(f"{turn.describe()}, {max(deadline - time.monotonic(), 0):.0f} s left")
+                        print(
+                            f"{turn.describe()}, {max(deadline - time.monotonic(), 0):.0f} s left"
+                        )
         finally:
             for turn in turns:
                 turn.fuzzing.stop()
@@ -105,7 +109,9 @@ class Campaign:
     def merge(self, target: str) -> None:
         directory = self.corpus_of(target)
         inputs = corpus.inputs_in(directory)
-        layouts = [engines.bazel_binary(name, "libfuzzer") for name in (target, f"{target}_checking")]
+        layouts = [
+            engines.bazel_binary(name, "libfuzzer") for name in (target, f"{target}_checking")
+        ]
         kept = engines.merge(layouts, inputs, self.scratch / "merge")
         for data in set(inputs) - set(kept):
             (directory / corpus.name_of(data)).unlink(missing_ok=True)
