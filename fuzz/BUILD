@@ -73,7 +73,7 @@ mcxt_test(
     args = [
         "{}=$(rootpath corpus/{}.hex)".format(target, name)
         for target in TARGETS
-        for name in ("findings", target)
+        for name in ("findings", "boundaries", target)
     ],
     builds = [
         "asan",

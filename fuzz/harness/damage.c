@@ -218,6 +218,9 @@ static void wreck_context(const Operation *op) {
     /* The newest link in a quarantine is written again before it is read. */
     if (detector == BY_EXPIRY)
         STEP(pfree(chunks[SPARE_CHUNK]));
+    /* A delete verifies the context's old blocks even if an earlier reset has. */
+    if (detector == BY_DELETE && wreck->state == RESET)
+        STEP(MemoryContextResetOnly(contexts[SPARE_CONTEXT]));
     arg.offset = offset_of_damage(op, wreck);
     arg.flags = wreck->bits != 0 ? wreck->bits : 1 + op->extra % 255;
     if (wreck->base != UNHARMED)

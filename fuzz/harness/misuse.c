@@ -1,6 +1,7 @@
 /* The operations that pass what no function accepts. Each must be refused, with nothing changed. */
 #include "fuzz/harness/reports.h"
 #include "fuzz/harness/run.h"
+#include "mcxt/debug/hooks.h"
 
 static void call_with_pointer(unsigned form) {
     switch (form) {
@@ -58,6 +59,23 @@ static bool is_searched(size_t context) {
     return context == TOP || model_is_within(model.current, context);
 }
 
+/* A report gives the names from the root down, or "..." and the end of a long path. */
+static void check_path_in_report(size_t context) {
+    static char path[1 << 14];
+    char *start = path + sizeof path - 2;
+    memcpy(start, "\"", 2);
+    for (; context != NO_CONTEXT; context = model.contexts[context].parent) {
+        const char *name =
+            context == TOP ? "TopMemoryContext" : names[model.contexts[context].name];
+        start -= strlen(name);
+        memcpy(start, name, strlen(name));
+        *--start = model.contexts[context].parent != NO_CONTEXT ? '/' : '"';
+    }
+    size_t length = strlen(start);
+    REQUIRE(said(length < 120 ? start : start + length - 110));
+    REQUIRE(length < 130 || said("context \"..."));
+}
+
 static void use_dead_chunk(const Operation *op) {
     for (size_t i = 0; i < model.chunk_count; i++) {
         size_t slot = model.chunk_count - 1 - (op->subject + i) % model.chunk_count;
@@ -68,7 +86,7 @@ static void use_dead_chunk(const Operation *op) {
         const ModelContext *context = &model.contexts[chunk->context];
         if (context->live && context->life == chunk->life && context->kind == MCXT_KIND_ALLOCSET &&
             is_searched(chunk->context))
-            EXPECT(said("already freed"));
+            EXPECT(said("a double free"));
         return;
     }
 }
@@ -81,10 +99,13 @@ static void use_live_chunk(const Operation *op, size_t slot) {
     if (offset == 0 && chunk->freeable)
         return;
     expect_refusal(op, slot, (int)offset);
-    if (is_searched(chunk->context) && chunk->freeable)
+    if (!is_searched(chunk->context))
+        return;
+    if (chunk->freeable)
         EXPECT(said("it is an interior pointer"));
-    else if (is_searched(chunk->context))
+    else
         EXPECT(said("nofree"));
+    check_path_in_report(chunk->context);
 }
 
 static void use_foreign_pointer(const Operation *op, size_t slot) {
@@ -99,6 +120,12 @@ static void use_foreign_pointer(const Operation *op, size_t slot) {
     }
     arg.seed = op->subject;
     STEP(chunks[SPARE_CHUNK] = page_after_a_hole(arg.seed));
+    if (op->size == 15 && !has_tool()) {
+        /* An aligned chunk's header, which sends the library to the word before it. */
+        mcxt_header_write(chunks[SPARE_CHUNK], mcxt_typed(MCXT_TAG_MAGIC, MCXT_CHUNK_REDIRECT), 6);
+        expect_refusal(op, SPARE_CHUNK, (int)(MCXT_HEADER_SIZE + MCXT_RED_ZONE_BEFORE));
+        return;
+    }
     expect_refusal(op, SPARE_CHUNK, op->extra / 4);
     EXPECT(said("foreign"));
 }

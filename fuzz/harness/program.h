@@ -47,7 +47,8 @@
     X(segment_allocate)                                                                            \
     X(segment_query)                                                                               \
     X(fork)                                                                                        \
-    X(describe)
+    X(describe)                                                                                    \
+    X(nest_segments)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

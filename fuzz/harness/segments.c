@@ -89,6 +89,23 @@ void *segment_initialize(size_t name, size_t size, int manner) {
                                       &(Initializer){name, (Manner)manner});
 }
 
+static void initialize_twin(void *structure, size_t size, void *other) {
+    if (other != NULL)
+        memcpy(structure, ShmemSegmentInitStructWith(other, "twin", size, initialize_twin, NULL),
+               size);
+    else
+        fill(structure, size, 0);
+}
+
+void segments_nest(void) {
+    ShmemSegment outer = ShmemCreate(NULL, 1, NULL);
+    ShmemSegment inner = ShmemCreate(NULL, 1, NULL);
+    ATTEMPT(result = ShmemSegmentInitStructWith(outer, "twin", 8, initialize_twin, inner));
+    REQUIRE(raised == 0 && holds(result, 8, 8, 0));
+    ShmemDetach(inner);
+    ShmemDetach(outer);
+}
+
 typedef struct Listing {
     size_t count;
     size_t most;

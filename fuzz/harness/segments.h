@@ -28,6 +28,9 @@ typedef enum Manner { RETURNS, RAISES, NEEDS_ITSELF, DETACHES, NESTS, MANNERS } 
 /* ShmemSegmentInitStructWith. Sets found if the initialiser did not run. */
 void *segment_initialize(size_t name, size_t size, int manner);
 
+/* Initialises a structure in one new segment from the initialiser of its twin in another. */
+void segments_nest(void);
+
 extern ShmemStructInfo listed[STRUCT_NAMES];
 /* Lists at most this many structures, and returns how many. */
 size_t segment_list(size_t most);

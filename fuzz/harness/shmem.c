@@ -271,6 +271,13 @@ void op_fork(Operation *op) {
     EXPECT(holds(result, arg.size, arg.size, 0));
 }
 
+void op_nest_segments(Operation *op) {
+    if (op->flags < 240)
+        return;
+    STEP(segments_nest());
+    run.work += 1 << 19;
+}
+
 static void call_query(unsigned form) {
     switch (form) {
     case 0:
@@ -289,7 +296,8 @@ static void call_query(unsigned form) {
         CALL(ShmemRemove(text_of(arg.value % 2 * 256, 0)));
         break;
     case 5:
-        CALL(ShmemSegmentInitStruct(segment, NULL, 8, arg.value % 2 ? &found : NULL));
+        CALL(ShmemSegmentInitStruct(segment, arg.value % 2 ? NULL : "a", 8,
+                                    arg.value % 2 ? &found : NULL));
         break;
     default:
         CALL(ShmemDetach(NULL), ShmemSegmentFreeSpace(NULL));

@@ -184,15 +184,18 @@ char *page_after_a_hole(size_t seed) {
     return page;
 }
 
-static void note_exit(void *exited) {
-    *(bool *)exited = palloc_extended(8, MCXT_ALLOC_NO_OOM) != NULL || source.refusals > 0;
-}
-
 typedef struct Visit {
     int how;
     bool exited;
+    MemoryContext top;
     MemoryContextCallback callback;
 } Visit;
+
+/* While its callbacks run, the top context is still the thread's. */
+static void note_exit(void *argument) {
+    Visit *visit = argument;
+    visit->exited = TopMemoryContext == visit->top && palloc(8) != NULL;
+}
 
 static void *run_visit(void *argument) {
     Visit *visit = argument;
@@ -210,7 +213,8 @@ static void *run_visit(void *argument) {
     void *chunk = visit->how % 4 == 3 ? palloc_aligned(24, 32, 0) : palloc(24);
     REQUIRE(GetMemoryChunkContext(chunk) == TopMemoryContext && TopMemoryContext != contexts[TOP]);
 
-    visit->callback = (MemoryContextCallback){note_exit, &visit->exited, NULL};
+    visit->top = TopMemoryContext;
+    visit->callback = (MemoryContextCallback){note_exit, visit, NULL};
     MemoryContextRegisterResetCallback(TopMemoryContext, &visit->callback);
     MemoryContextSwitchTo(MemoryContextTryCreate(TopMemoryContext, "visitor", NULL));
     if (visit->how & 4) {

@@ -4,7 +4,8 @@
 
 #define BIT(name) (UINT64_C(1) << OP_##name)
 #define MISUSES (BIT(bad_pointer) | BIT(damage) | BIT(describe))
-#define SEGMENTS (BIT(fork) | BIT(segment) | BIT(segment_allocate) | BIT(segment_query))
+#define SEGMENTS                                                                                   \
+    (BIT(fork) | BIT(nest_segments) | BIT(segment) | BIT(segment_allocate) | BIT(segment_query))
 /* These do not depend on a context's path, or on its source. */
 #define BYSTANDERS (BIT(thread) | BIT(bad_argument) | BIT(cache) | BIT(report) | SEGMENTS)
 

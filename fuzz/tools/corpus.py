@@ -23,8 +23,8 @@ def target_of(fuzzer: str) -> str:
 
 
 def files_of(target: str) -> list[Path]:
-    """Every target replays the inputs that once found a bug."""
-    return [FUZZ / "corpus" / "findings.hex", FUZZ / "corpus" / f"{target}.hex"]
+    """The inputs that every target replays, and last the target's own."""
+    return [FUZZ / "corpus" / f"{name}.hex" for name in ("findings", "boundaries", target)]
 
 
 def read(path: Path) -> list[bytes]:

@@ -22,8 +22,8 @@ def main() -> None:
             binaries = build.make([target + layout for layout in make.LAYOUTS])
             inputs = corpus.committed(target) + corpus.inputs_in(state / "corpus" / target)
             kept = engines.merge(binaries, inputs, Path(scratch, "merge"), "-use_counters=0")
-            findings, own = corpus.files_of(target)
-            corpus.write(own, set(kept) - set(corpus.read(findings)))
+            *common, own = corpus.files_of(target)
+            corpus.write(own, set(kept).difference(*map(corpus.read, common)))
             print(f"{target}: kept {len(kept):,} of {len(set(inputs)):,} inputs")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import corpus
 import engines
 
-CAUSE = re.compile(r"check failed: .*|runtime error: \D*|ERROR: \w+: [a-zA-Z -]+")
+CAUSE = re.compile(r"check failed: .*|runtime error: [^\d\n]*|ERROR: \w+: [a-zA-Z -]+")
 
 
 def cause_in(output: str) -> str:

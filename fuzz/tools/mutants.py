@@ -25,8 +25,8 @@ OPERATORS = {
 PRELUDE = "#define FIRST(first, ...) (first)\n"
 # Only a condition that guards one of these counts as a check.
 REFUSAL = re.compile(r"error|raise|fatal|invalid|refuse|report|return (NULL|false)")
-# The probes, and code that is not compiled here, are no part of what is being tested.
-NOT_CODE = re.compile(r"^\s*(#|/?\*|//)|\\$|PROBE|probe|_Static_assert|__builtin_constant_p")
+# The probes are not under test, and a run has no two threads at once, so it can't miss a lock.
+NOT_CODE = re.compile(r"^\s*(#|/?\*|//)|\\$|PROBE|probe|MCXT_TOOK|pthread_mutex|_Static_assert|__builtin_constant_p")
 
 
 @dataclass(frozen=True)

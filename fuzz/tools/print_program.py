@@ -13,7 +13,7 @@ import minimise
 
 # What a program needs beside the library, in the order of their dependence.
 # Each is included if the program's statements hold this text.
-RUNTIME = {"source": "", "stage": "", "reports": "report_", "segments": "Shmem"}
+RUNTIME = {"source": "", "stage": "", "reports": "report_", "segments": "segment"}
 
 OPENING = """/*
  * A fuzzer's input as a program; main is at the end. It exits with 0 if every check holds.
