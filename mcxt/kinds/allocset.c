@@ -70,10 +70,13 @@ static MCXT_NOINLINE void *allocset_alloc16_cold(MemoryContext context, size_t s
     mcxt_allocset *set = (mcxt_allocset *)context;
     size_t size_class = mcxt_size_class16(size);
     size_t stride = stride16(size_class);
-    /* The lists are made now, because pfree must not fail for want of them. */
-    if (set->freelists16 == NULL &&
-        (set->freelists16 = carve_zeroed(context, sizeof context->fast.freelists)) == NULL)
-        return mcxt_out_of_memory(context, size, flags);
+    /* The lists come with the first chunk, because pfree must not fail for want of them. */
+    if (set->freelists16 == NULL) {
+        size_t both = MCXT_ROUND8(sizeof context->fast.freelists) + 8 + stride;
+        if (mcxt_room(context) < both && !mcxt_blocks_grow(context, both))
+            return mcxt_out_of_memory(context, size, flags);
+        set->freelists16 = carve_zeroed(context, sizeof context->fast.freelists);
+    }
     char *slot = set->freelists16[size_class];
     if (slot != NULL)
         return mcxt_freelist_pop(&set->freelists16[size_class]) ? slot
