@@ -142,8 +142,8 @@ UNTRACED static void audit_budget(ModelContext *context, size_t bytes, bool has_
     arg.size = bytes;
     VERIFY(MemoryContextMemAllocated(contexts[arg.context], true) == arg.size);
     arg.size = context->limit > context->bytes ? context->limit : context->bytes;
-    /* Chunks that leave a quarantine count again, even past the limit. */
-    if (debug_variant() && arg.size < SIZE_MAX / 2)
+    /* Freed chunks count again when the quarantine is made smaller, even past the limit. */
+    if (debug_variant() && run.quarantine_was_set && arg.size < SIZE_MAX / 2)
         arg.size += model.freed_space;
     if (context->limit != 0)
         VERIFY(MemoryContextMemAllocated(contexts[arg.context], true) <= arg.size);

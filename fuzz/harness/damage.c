@@ -15,7 +15,8 @@ typedef enum Detector {
     BY_ALLOCATING,
     BY_FREEING_IT,
     BY_FREEING_NEXT,
-    BY_EXPIRY
+    BY_EXPIRY,
+    BY_EVICTION
 } Detector;
 
 static void call_detector(unsigned form) {
@@ -23,6 +24,7 @@ static void call_detector(unsigned form) {
     case BY_CHECK:
         CALL(MemoryContextCheck(contexts[arg.context]));
         break;
+    case BY_EVICTION:
     case BY_RESET:
         CALL(MemoryContextReset(contexts[arg.context]));
         break;
@@ -113,7 +115,7 @@ static const Wreck wrecks[] = {
     {CHECKING, FREEABLE, FREED, START, -32, 0, BY(EXPIRY), "header"},
     {CHECKING, FREEABLE, FREED, START, -28, 1, BY(EXPIRY), "header"},
     {CHECKING, LISTED, REUSABLE, INSIDE, 0, 0, SWEEPS | BY(ALLOCATING), "write to freed chunk"},
-    {CHECKING, ANY, RESET, INSIDE, 0, 0, SWEEPS, "freed by a reset"},
+    {CHECKING, ANY, RESET, INSIDE, 0, 0, SWEEPS | BY(EVICTION), "freed by a reset"},
     {CHECKING, ANY, DELETED, INSIDE, 0, 0, BY(PARENTS_CHECK), "freed by the deletion"},
     /* Release checks only what it is about to rely on. */
     {RELEASE, GENERATION, LONG, START, -16, 1, BY(FREEING_IT), "size before"},
@@ -218,8 +220,8 @@ static void wreck_context(const Operation *op) {
     /* The newest link in a quarantine is written again before it is read. */
     if (detector == BY_EXPIRY)
         STEP(pfree(chunks[SPARE_CHUNK]));
-    /* A delete verifies the context's old blocks even if an earlier reset has. */
-    if (detector == BY_DELETE && wreck->state == RESET)
+    /* These verify the context's old blocks even if an earlier reset has. */
+    if ((detector == BY_DELETE || detector == BY_EVICTION) && wreck->state == RESET)
         STEP(MemoryContextResetOnly(contexts[SPARE_CONTEXT]));
     arg.offset = offset_of_damage(op, wreck);
     arg.flags = wreck->bits != 0 ? wreck->bits : 1 + op->extra % 255;
@@ -227,6 +229,9 @@ static void wreck_context(const Operation *op) {
         STEP(flip(chunks[arg.chunk], arg.offset, arg.flags));
     if (detector == BY_EXPIRY)
         STEP(MemoryContextSetQuarantine(16));
+    /* The quarantine has room for one block, and the next reset brings another. */
+    if (detector == BY_EVICTION)
+        STEP(MemoryContextSetQuarantine(9000), MemoryContextAlloc(contexts[arg.context], arg.size));
     attempt(call_detector, detector);
     expect_error(wreck->state == ALIGNED ? MCXT_ERROR_INVALID_POINTER : FATAL_ERROR);
     REQUIRE(said(wreck->report));
