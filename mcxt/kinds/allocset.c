@@ -71,7 +71,8 @@ static MCXT_NOINLINE void *allocset_alloc16_cold(MemoryContext context, size_t s
     size_t size_class = mcxt_size_class16(size);
     size_t stride = stride16(size_class);
     /* The lists come with the first chunk, because pfree must not fail for want of them. */
-    if (set->freelists16 == NULL) {
+    bool is_first = set->freelists16 == NULL;
+    if (is_first) {
         size_t both = MCXT_ROUND8(sizeof context->fast.freelists) + 8 + stride;
         if (mcxt_room(context) < both && !mcxt_blocks_grow(context, both))
             return mcxt_out_of_memory(context, size, flags);
@@ -86,10 +87,12 @@ static MCXT_NOINLINE void *allocset_alloc16_cold(MemoryContext context, size_t s
         if (slot != NULL)
             return slot;
     }
-    if (mcxt_room(context) < 8 + stride && !mcxt_blocks_grow(context, 8 + stride))
+    bool fits = mcxt_room(context) >= 8 + stride;
+    if (!fits && !mcxt_blocks_grow(context, 8 + stride))
         return mcxt_out_of_memory(context, size, flags);
     slot = carve16(context, size_class);
-    if (set->pages == NULL && context->held_bytes >= MCXT_PAGES_FROM)
+    /* Only where the fast path would have declined, so that both turn to pages together. */
+    if ((is_first || !fits) && set->pages == NULL && context->held_bytes >= MCXT_PAGES_FROM)
         set->pages = carve_zeroed(context, MCXT_PAGED_CLASSES * sizeof(mcxt_page *));
     return slot;
 }
