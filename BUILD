@@ -1,6 +1,7 @@
 exports_files([
     "MODULE.bazel",
     "README.md",
+    "docs/debugging.md",
     "docs/performance.md",
 ])
 

@@ -83,6 +83,7 @@ BUILDS = {
     "gcc_asan": _build("gcc", "asan", ["-fsanitize=address"], _SANITIZED),
     "msan": _build("clang", "msan", ["-fsanitize=memory"], _SANITIZED),
     "tsan": _build("clang", "release", ["-fsanitize=thread"], _SANITIZED),
+    "checking_tsan": _build("clang", "checking", ["-fsanitize=thread"], _SANITIZED),
     "release_asan": _build("clang", "release", _ASAN_UBSAN, _SANITIZED),
     "libfuzzer": _libfuzzer("release"),
     "libfuzzer_checking": _libfuzzer("checking"),

@@ -10,3 +10,10 @@ mcxt_layer(
         "//mcxt/base",
     ],
 )
+
+# Other projects load this file, and their Bazel may have no sh_binary.
+alias(
+    name = "memcheck",
+    actual = "//valgrind/tool:memcheck",
+    tags = ["manual"],
+)

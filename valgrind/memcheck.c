@@ -52,26 +52,26 @@ static void *const *frame_called_by(void *const *first, const void *caller) {
     return frame != NULL ? frame : first;
 }
 
-MCXT_INLINE void request_as(const void *caller, uintptr_t request, MemoryContext pool,
-                            const void *address, size_t size) {
-    volatile uintptr_t arguments[6] = {request, (uintptr_t)pool, (uintptr_t)address, size};
-    void *const *frame = frame_called_by(__builtin_frame_address(0), caller);
-    uintptr_t result = 0;
-    __asm__ volatile("xchgq %%rcx, %%rbp\n\t" __SPECIAL_INSTRUCTION_PREAMBLE
-                     "xchgq %%rbx, %%rbx\n\t"
-                     "xchgq %%rcx, %%rbp"
-                     : "+d"(result)
-                     : "a"(arguments), "c"(frame)
-                     : "cc", "memory");
-}
+#define REQUEST_AS(caller, request, pool, address, size)                                           \
+    do {                                                                                           \
+        volatile uintptr_t words[6] = {request, (uintptr_t)(pool), (uintptr_t)(address), size};    \
+        void *const *frame = frame_called_by(__builtin_frame_address(0), caller);                  \
+        uintptr_t result = 0;                                                                      \
+        __asm__ volatile("xchgq %%rcx, %%rbp\n\t" __SPECIAL_INSTRUCTION_PREAMBLE                   \
+                         "xchgq %%rbx, %%rbx\n\t"                                                  \
+                         "xchgq %%rcx, %%rbp"                                                      \
+                         : "+d"(result)                                                            \
+                         : "a"(words), "c"(frame)                                                  \
+                         : "cc", "memory");                                                        \
+    } while (0)
 
 #else
 
-MCXT_INLINE void request_as(const void *caller, uintptr_t request, MemoryContext pool,
-                            const void *address, size_t size) {
-    (void)caller;
-    VALGRIND_DO_CLIENT_REQUEST_STMT(request, pool, address, size, 0, 0);
-}
+#define REQUEST_AS(caller, request, pool, address, size)                                           \
+    do {                                                                                           \
+        (void)(caller);                                                                            \
+        VALGRIND_DO_CLIENT_REQUEST_STMT(request, pool, address, size, 0, 0);                       \
+    } while (0)
 
 #endif
 
@@ -115,7 +115,7 @@ void mcxt_tool_context_created(MemoryContext context) {
 MCXT_NOINLINE uint64_t mcxt_tool_context_reset(MemoryContext context, const void *caller) {
     /* Trimming records where the chunks were freed, which destroying the pool does not. */
     if (context->debug.tool != NULL)
-        request_as(caller, VG_USERREQ__MEMPOOL_TRIM, context, NULL, 0);
+        REQUEST_AS(caller, VG_USERREQ__MEMPOOL_TRIM, context, NULL, 0);
     free(context->debug.tool);
     context->debug.tool = NULL;
     return 0;
@@ -168,7 +168,7 @@ MCXT_NOINLINE uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *ch
                                                  const void *caller) {
     if (!RUNNING_ON_VALGRIND)
         return 0;
-    request_as(caller, VG_USERREQ__MEMPOOL_ALLOC, context, chunk, size);
+    REQUEST_AS(caller, VG_USERREQ__MEMPOOL_ALLOC, context, chunk, size);
     chunk_table *table = table_with_room(context);
     size_t index = table->first_unused;
     if (index != 0)
@@ -182,7 +182,7 @@ MCXT_NOINLINE uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *ch
 MCXT_NOINLINE uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk, size_t size,
                                              uint64_t note, const void *caller) {
     (void)size;
-    request_as(caller, VG_USERREQ__MEMPOOL_FREE, context, chunk, 0);
+    REQUEST_AS(caller, VG_USERREQ__MEMPOOL_FREE, context, chunk, 0);
     chunk_table *table = context->debug.tool;
     /* The note lies among the chunks, where a stray write can reach it. */
     if (table != NULL && note != 0 && note < table->used &&

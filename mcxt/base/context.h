@@ -59,12 +59,12 @@ typedef struct mcxt_methods {
     mcxt_freed (*audit)(MemoryContext context);
 } mcxt_methods;
 
-/** The sizes that the checking variant's own fast path takes, as in mcxt_fast_state. */
+/** The sizes of chunk that the checking variant's own fast path takes; see mcxt_fast_state. */
 typedef struct mcxt_quick_ranges {
-    uint32_t class_from; /* these two count a chunk's bytes, and the limits a slot's */
-    uint32_t class_count;
-    uint32_t bump_limit;
-    uint32_t nofree_limit;
+    size_t class_from;
+    size_t class_count;
+    size_t bump_count; /* these two start at 0 */
+    size_t nofree_count;
 } mcxt_quick_ranges;
 
 /** What the debug hooks keep about a context. */

@@ -17,18 +17,20 @@ void mcxt_hook_context_created(MemoryContext context) {
     mcxt_tool_context_created(context);
 }
 
+/* How many sizes of plain chunk, from 0 up, have slots no larger than a limit. */
+static size_t sizes_within(size_t slot_limit) {
+    return slot_limit != 0 ? mcxt_round_down(slot_limit, 8) - mcxt_slot_size(0, 8) + 1 : 0;
+}
+
 void mcxt_hook_paths_chosen(MemoryContext context) {
     const mcxt_fast_state *fast = &context->fast;
-    mcxt_quick_ranges quick = {.bump_limit = (uint32_t)fast->bump_limit,
-                               .nofree_limit = (uint32_t)fast->nofree_limit};
-    if (context->chunk_size != 0) {
-        quick.class_from = context->chunk_size;
-        quick.class_count = (uint32_t)fast->class_count;
-    } else if (fast->class_count != 0) {
-        quick.class_count =
-            (uint32_t)(mcxt_round_down(fast->class_count, 8) - mcxt_slot_size(0, 8) + 1);
-    }
-    context->debug.quick = quick;
+    context->debug.quick = (mcxt_quick_ranges){
+        .class_from = context->chunk_size,
+        .class_count =
+            context->chunk_size != 0 ? fast->class_count : sizes_within(fast->class_count),
+        .bump_count = sizes_within(fast->bump_limit),
+        .nofree_count = sizes_within(fast->nofree_limit),
+    };
 }
 
 void mcxt_hook_reset_requested(const void *caller) { reset_caller = caller; }
@@ -44,10 +46,7 @@ void mcxt_hook_context_reset(MemoryContext context, bool deleting) {
     debug->quarantined = (mcxt_freed){0};
 }
 
-void mcxt_hook_context_deleted(MemoryContext context) {
-    context->debug.quick = (mcxt_quick_ranges){0};
-    mcxt_tool_context_deleted(context);
-}
+void mcxt_hook_context_deleted(MemoryContext context) { mcxt_tool_context_deleted(context); }
 
 const char *mcxt_hook_path_of_deleted(MemoryContext context) {
     const mcxt_block *home = mcxt_home_block(context);
@@ -86,8 +85,8 @@ void mcxt_hook_block_released(MemoryContext context, mcxt_block *block) {
     block->stamp &= MCXT_TAG_KEY_MASK;
     /* What is in quarantine must not keep a live context reachable in a leak search. */
     if (block->debug.holds_context) {
-        context->parent = context->next_sibling = context->previous_sibling = NULL;
-        context->meter = context->outer_callback = NULL;
+        memset(context->fast.freelists, 0, sizeof context->fast.freelists);
+        memset(&context->parent, 0, (size_t)(block->start - (char *)&context->parent));
         mcxt_quarantine_add(source, block);
         return;
     }

@@ -10,6 +10,9 @@
 
 #define MCXT_REPEATED(byte) (UINT64_C(0x0101010101010101) * (byte))
 
+/** How far ahead a pass over a block asks for memory, which by then has left the nearer caches. */
+#define MCXT_PREFETCH_DISTANCE 1024
+
 typedef uint64_t mcxt_loose_word __attribute__((aligned(1), may_alias));
 typedef uint64_t mcxt_word_pair __attribute__((vector_size(16), aligned(1), may_alias));
 
@@ -28,14 +31,21 @@ MCXT_UNCHECKED_INLINE void mcxt_fill(char *start, size_t size, unsigned char byt
         return;
     }
     mcxt_word_pair pair = {MCXT_REPEATED(byte), MCXT_REPEATED(byte)};
-    char *last = start + size - sizeof pair;
+    mcxt_word_pair *at = (mcxt_word_pair *)start;
+    mcxt_word_pair *end = (mcxt_word_pair *)(start + size);
+    /* Stores overlap where they must, so that no size needs a tail. */
+    end[-1] = pair;
+    if (size <= 2 * sizeof pair) {
+        at[0] = pair;
+        return;
+    }
+    end[-2] = pair;
     do {
-        *(mcxt_word_pair *)start = pair;
-        start += sizeof pair;
+        at[0] = at[1] = pair;
+        at += 2;
         /* Keeps this from becoming a call to memset, which is slower here and which tools check. */
-        __asm__("" : "+r"(start));
-    } while (start < last);
-    *(mcxt_word_pair *)last = pair;
+        __asm__("" : "+r"(at));
+    } while (at < end - 2);
 }
 
 /** Whether at least one word is all one byte. */
@@ -45,6 +55,10 @@ MCXT_UNCHECKED_INLINE bool mcxt_is_filled(const char *start, size_t size, unsign
     mcxt_word_pair pair = {MCXT_REPEATED(byte), MCXT_REPEATED(byte)};
     const char *last = start + size - sizeof pair;
     mcxt_word_pair changed = *(const mcxt_word_pair *)last ^ pair;
+    for (; start + 3 * sizeof pair < last; start += 4 * sizeof pair) {
+        const mcxt_word_pair *at = (const mcxt_word_pair *)start;
+        changed |= ((at[0] ^ pair) | (at[1] ^ pair)) | ((at[2] ^ pair) | (at[3] ^ pair));
+    }
     for (; start < last; start += sizeof pair)
         changed |= *(const mcxt_word_pair *)start ^ pair;
     return (changed[0] | changed[1]) == 0;

@@ -1,4 +1,5 @@
 /* The hooks for chunks, and each context's quarantine of slots. */
+#include "mcxt/debug/quick.h"
 #include "mcxt/debug/verify.h"
 #include "mcxt/errors/errors.h"
 
@@ -60,12 +61,21 @@ MCXT_UNCHECKED void mcxt_hook_chunk_allocated(char *slot, const mcxt_request *re
     start_chunk(&record, request->caller);
 }
 
-MCXT_UNCHECKED bool mcxt_hook_verify_chunk(const mcxt_chunk *chunk) {
+#if !MCXT_HAS_TOOL
+void *mcxt_quick_reuse(char *slot, size_t size, int flags, const void *caller) {
+    MCXT_TOOK(MCXT_PATH_FAST);
+    mcxt_record record = mcxt_plain_record(slot, size % MCXT_BUFFER_SIZE, 0, MCXT_LIVE);
+    start_chunk(&record, caller);
+    return (flags & MCXT_ALLOC_ZERO) ? memset(record.chunk, 0, size) : record.chunk;
+}
+#endif
+
+MCXT_UNCHECKED bool mcxt_hook_verify_chunk(const mcxt_block *block, char *slot,
+                                           const char *pointer) {
     mcxt_record record;
     mcxt_tool_pause();
-    resume_if_intact(mcxt_record_verify(chunk->block, chunk->slot, MCXT_LIVE, &record),
-                     chunk->block);
-    return record.state == MCXT_LIVE && record.chunk == chunk->pointer;
+    resume_if_intact(mcxt_record_verify(block, slot, MCXT_LIVE, &record), block);
+    return record.state == MCXT_LIVE && record.chunk == pointer;
 }
 
 MCXT_UNCHECKED_INLINE mcxt_record record_of(const mcxt_chunk *chunk) {
@@ -75,11 +85,9 @@ MCXT_UNCHECKED_INLINE mcxt_record record_of(const mcxt_chunk *chunk) {
     return record;
 }
 
-MCXT_UNCHECKED bool mcxt_hook_recall_request(const mcxt_chunk *chunk, mcxt_request *request) {
+MCXT_UNCHECKED mcxt_request mcxt_hook_recall_request(const mcxt_chunk *chunk) {
     mcxt_record record = record_of(chunk);
-    request->size = record.size;
-    request->alignment = record.alignment;
-    return true;
+    return (mcxt_request){.size = record.size, .alignment = record.alignment};
 }
 
 /*
@@ -118,6 +126,7 @@ static size_t slot_space(const char *slot, mcxt_tag tag, const mcxt_block *block
 static void hold_slot(const mcxt_chunk *chunk) {
     mcxt_context_debug *debug = &chunk->block->context->debug;
     size_t space = slot_space(chunk->slot, chunk->tag, chunk->block);
+    debug->quarantined.chunks++;
     mcxt_link_write(chunk->slot, NULL);
     if (debug->newest_freed != NULL) {
         mcxt_link_write(debug->newest_freed, chunk->slot);
@@ -126,7 +135,6 @@ static void hold_slot(const mcxt_chunk *chunk) {
         debug->oldest_space = space;
     }
     debug->newest_freed = chunk->slot;
-    debug->quarantined.chunks++;
     debug->quarantined.bytes += space;
 }
 
@@ -174,18 +182,19 @@ static void make_oldest(MemoryContext context, char *slot) {
         debug->newest_freed = NULL;
         return;
     }
+    /* By its turn a slot has left the nearer caches, so the one after this is asked for now. */
+    char *after;
+    if (mcxt_link_read(slot, &after) && after != NULL) {
+        __builtin_prefetch(after - MCXT_HEADER_SIZE);
+        __builtin_prefetch(after + 64);
+    }
     mcxt_tag tag = held_slot_tag(context, slot);
     debug->oldest_space = slot_space(slot, tag, mcxt_tag_block(slot, tag));
 }
 
-MCXT_UNCHECKED char *mcxt_hook_take_expired_slot(MemoryContext context, size_t wanted) {
+MCXT_UNCHECKED char *mcxt_hook_take_oldest_slot(MemoryContext context) {
     mcxt_context_debug *debug = &context->debug;
     char *slot = debug->oldest_freed;
-    /* A full quarantine stays full, so that what it excuses does not come and go. */
-    if (slot == NULL ||
-        (debug->oldest_space > wanted &&
-         debug->quarantined.bytes - debug->oldest_space < mcxt_slot_quarantine_bound()))
-        return NULL;
     mcxt_block *block = mcxt_tag_block(slot, held_slot_tag(context, slot));
     mcxt_record record;
     mcxt_tool_pause();
@@ -193,9 +202,9 @@ MCXT_UNCHECKED char *mcxt_hook_take_expired_slot(MemoryContext context, size_t w
     char *next;
     if (!mcxt_link_read(slot, &next))
         mcxt_damaged_link(context, record.chunk);
-    debug->quarantined.chunks--;
     debug->quarantined.bytes -= debug->oldest_space;
     make_oldest(context, next);
+    debug->quarantined.chunks--;
     return slot;
 }
 

@@ -101,11 +101,8 @@ MCXT_HOOK(bool mcxt_hook_chunk_freed(const mcxt_chunk *chunk, const void *caller
 MCXT_HOOK(bool mcxt_hook_would_hold_block(size_t size), (void)size; return false)
 /** Gives a source all its held blocks. Returns true if there were any. */
 MCXT_HOOK(bool mcxt_hook_drain_blocks(mcxt_source *source), (void)source; return false)
-/** Returns a slot whose time is up, or that fits in wanted bytes, for the caller to free; or NULL.
- */
-MCXT_HOOK(char *mcxt_hook_take_expired_slot(MemoryContext context, size_t wanted), (void)context,
-          (void)wanted;
-          return NULL)
+/** Verifies the slot that a context has held longest, and returns it for the caller to free. */
+MCXT_HOOK(char *mcxt_hook_take_oldest_slot(MemoryContext context), (void)context; return NULL)
 /** Whether the pointer was a chunk too large to hold back, whose memory may now be unmapped. */
 MCXT_HOOK(bool mcxt_hook_was_given_back(const void *pointer), (void)pointer; return false)
 
@@ -119,6 +116,19 @@ static inline mcxt_freed mcxt_hook_quarantined(MemoryContext context) {
     return MCXT_IF_CHECKING(context->debug.quarantined, (mcxt_freed){0});
 }
 
+/**
+ * Whether there is a slot whose time is up, or that fits in wanted bytes. A full quarantine stays
+ * full, so that what it excuses does not come and go.
+ */
+static inline bool mcxt_hook_slot_is_due(MemoryContext context, size_t wanted) {
+    (void)wanted;
+    return MCXT_IF_CHECKING(context->debug.oldest_freed != NULL &&
+                                (context->debug.oldest_space <= wanted ||
+                                 context->debug.quarantined.bytes - context->debug.oldest_space >=
+                                     mcxt_slot_quarantine_bound()),
+                            false);
+}
+
 /** The quarantined bytes that must not count against the context. */
 static inline size_t mcxt_hook_excused_bytes(MemoryContext context) {
     return MCXT_IF_CHECKING(
@@ -127,13 +137,13 @@ static inline size_t mcxt_hook_excused_bytes(MemoryContext context) {
 
 /* Questions. */
 
-/** Whether the chunk is live. If it is, damage around it is fatal. */
-MCXT_HOOK(bool mcxt_hook_verify_chunk(const mcxt_chunk *chunk), (void)chunk; return true)
-/** Sets the size and alignment that a chunk was asked for with. Returns false if they are unknown.
- */
-MCXT_HOOK(bool mcxt_hook_recall_request(const mcxt_chunk *chunk, mcxt_request *request),
-          (void)chunk, (void)request;
-          return false)
+/** Whether the pointer is the slot's chunk, and is live. Damage around it is fatal. */
+MCXT_HOOK(bool mcxt_hook_verify_chunk(const mcxt_block *block, char *slot, const char *pointer),
+          (void)block, (void)slot, (void)pointer;
+          return true)
+/** The size and alignment that a chunk was asked for with. Release does not know them. */
+MCXT_HOOK(mcxt_request mcxt_hook_recall_request(const mcxt_chunk *chunk), (void)chunk;
+          return (mcxt_request){0})
 /** The slack to ask for when a chunk moves to change its size. */
 MCXT_HOOK(size_t mcxt_hook_slack_for_move(size_t old_size, size_t size), (void)old_size, (void)size;
           return 0)

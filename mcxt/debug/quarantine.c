@@ -5,6 +5,8 @@
 #if MCXT_CHECKING
 
 static void return_to_source(mcxt_source *source, mcxt_block *block) {
+    /* In the cache, a stale link would keep a block's next owner reachable in a leak search. */
+    block->next = block->previous = NULL;
     mcxt_tool_block_returned(block, source == &mcxt_malloc_source);
     mcxt_tool_reveal(block + 1, block->size - sizeof *block);
     mcxt_source_give(source, block);

@@ -159,17 +159,21 @@ MCXT_UNCHECKED_INLINE bool mcxt_record_has_header(const mcxt_record *record) {
         mcxt_tag_decode(record->slot, mcxt_load(record->slot - MCXT_HEADER_SIZE)));
 }
 
-/** Whether a slot of a live block has its guard, and its sentinel or its fill. */
-MCXT_UNCHECKED_INLINE bool mcxt_record_is_intact(const mcxt_block *block,
-                                                 const mcxt_record *record) {
-    if (MCXT_UNLIKELY(!mcxt_record_is_sane(block, record) ||
-                      mcxt_load(record->chunk - 8) != MCXT_REPEATED(MCXT_GUARD_BYTE)))
+/** Whether a sane record's chunk has its guard, and its sentinel or its fill. */
+MCXT_UNCHECKED_INLINE bool mcxt_record_has_red_zones(const mcxt_record *record) {
+    if (MCXT_UNLIKELY(mcxt_load(record->chunk - 8) != MCXT_REPEATED(MCXT_GUARD_BYTE)))
         return false;
     if (record->state == MCXT_FREED)
         return mcxt_is_filled(record->chunk, mcxt_record_extent(record), MCXT_FREED_BYTE);
     return mcxt_load(record->chunk + record->size) == MCXT_REPEATED(MCXT_SENTINEL_BYTE) &&
            mcxt_is_filled(record->chunk + MCXT_ROUND8(record->size),
                           record->slack + MCXT_RED_ZONE_AFTER, MCXT_SENTINEL_BYTE);
+}
+
+/** Whether a slot of a live block is as the hooks left it. */
+MCXT_UNCHECKED_INLINE bool mcxt_record_is_intact(const mcxt_block *block,
+                                                 const mcxt_record *record) {
+    return MCXT_LIKELY(mcxt_record_is_sane(block, record)) && mcxt_record_has_red_zones(record);
 }
 
 /** Reads a record, and says whether it is intact. This is quickest for one in the state expected.

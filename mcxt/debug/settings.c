@@ -22,7 +22,8 @@ const char *mcxt_variant(void) {
 
 #if MCXT_CHECKING
 
-atomic_size_t mcxt_quarantine_setting = MCXT_MAX_BLOCK_SIZE;
+/* Without a tool, a quarantine that outgrows the processor's cache is most of the cost. */
+atomic_size_t mcxt_quarantine_setting = (size_t)(MCXT_HAS_TOOL ? 16 : 4) * 1024 * 1024;
 #ifdef RANDOMIZE_ALLOCATED_MEMORY
 atomic_bool mcxt_randomize_setting = true;
 #else

@@ -39,9 +39,13 @@ void mcxt_block_verify(const mcxt_block *block) {
         const int32_t fill = (int32_t)MCXT_REPEATED(MCXT_FREED_BYTE);                              \
         lanes counts = {0};                                                                        \
         for (; (size_t)(end - start) >= 4 * sizeof(lanes); start += 4 * sizeof(lanes)) {           \
+            __builtin_prefetch(start + 2 * MCXT_PREFETCH_DISTANCE);                                \
+            __builtin_prefetch(start + 2 * MCXT_PREFETCH_DISTANCE + 2 * sizeof(lanes));            \
             const lanes *at = (const lanes *)start;                                                \
             counts -= ((at[0] == fill) + (at[1] == fill)) + ((at[2] == fill) + (at[3] == fill));   \
         }                                                                                          \
+        for (; (size_t)(end - start) >= sizeof(lanes); start += sizeof(lanes))                     \
+            counts -= *(const lanes *)start == fill;                                               \
         size_t count = 0;                                                                          \
         for (size_t lane = 0; lane < sizeof(lanes) / 4; lane++)                                    \
             count += (uint32_t)counts[lane];                                                       \
@@ -81,14 +85,45 @@ bool mcxt_clobbered_block_is_intact(const mcxt_block *block) {
            mcxt_first_damaged_slot(block) == NULL;
 }
 
-MCXT_UNCHECKED_INLINE bool clobber_slot(const mcxt_block *block, const mcxt_record *record) {
-    if (MCXT_UNLIKELY(!mcxt_record_is_intact(block, record) || !mcxt_record_has_header(record)))
-        return false;
+MCXT_UNCHECKED_INLINE void fill_slot(const mcxt_block *block, const mcxt_record *record) {
     size_t size = clobbered_size(block, record);
+    /* There is always a guard and a sentinel. */
     if (size < 16)
         __builtin_unreachable();
     mcxt_fill(record->slot + MCXT_GUARD_AT, size, MCXT_FREED_BYTE);
+}
+
+MCXT_UNCHECKED_INLINE bool clobber_slot(const mcxt_block *block, const mcxt_record *record) {
+    if (MCXT_UNLIKELY(!mcxt_record_is_intact(block, record) || !mcxt_record_has_header(record)))
+        return false;
+    fill_slot(block, record);
     return true;
+}
+
+/*
+ * Neighbours often have the same size. One whose record and tag repeat those of the slot just
+ * verified needs no decoding. Returns the first slot that is not such a twin, or is damaged.
+ */
+MCXT_UNCHECKED_INLINE char *clobber_twins(const mcxt_block *block, const mcxt_record *model,
+                                          size_t *count) {
+    char *slot = model->slot + model->next;
+    uint64_t meta = mcxt_load(model->slot + MCXT_META_AT);
+    if (mcxt_load(slot + MCXT_META_AT) != meta)
+        return slot;
+    mcxt_tag tag = mcxt_tag_decode(model->slot, mcxt_load(model->slot - MCXT_HEADER_SIZE));
+    const char *last_twin = block->debug.last_slot - model->next;
+    for (; slot <= last_twin; slot += model->next, ++*count) {
+        const char *header = slot - MCXT_HEADER_SIZE;
+        mcxt_record twin = mcxt_plain_record(slot, model->size, model->next, MCXT_LIVE);
+        __builtin_prefetch(slot + MCXT_PREFETCH_DISTANCE, 1);
+        if (MCXT_UNLIKELY(mcxt_load(slot + MCXT_META_AT) != meta ||
+                          (mcxt_load(header) ^ mcxt_header_mask(header, mcxt_tag_value(tag))) !=
+                              tag ||
+                          !mcxt_record_has_red_zones(&twin)))
+            break;
+        fill_slot(block, &twin);
+    }
+    return slot;
 }
 
 /* Returns NULL, or the damaged slot at which it stopped. */
@@ -100,7 +135,7 @@ MCXT_UNCHECKED static char *clobber_slots(mcxt_block *block) {
         if (mcxt_record_read_plain(slot, MCXT_LIVE, &record) && MCXT_LIKELY(record.next != 0)) {
             if (!clobber_slot(block, &record))
                 break;
-            slot += record.next;
+            slot = clobber_twins(block, &record, &count);
         } else {
             record = mcxt_record_read(block, slot);
             if (!clobber_slot(block, &record))

@@ -4,6 +4,9 @@
 
 static MCXT_NOINLINE void *alloc_unusual(MemoryContext context, size_t size, int flags,
                                          const void *caller) {
+    void *reused = mcxt_hook_alloc_quickly(context, size, flags, caller, true);
+    if (reused != NULL)
+        return reused;
     /* An invalid size outranks invalid flags. */
     if (mcxt_size_is_valid(size, flags))
         mcxt_require_flags(flags);
@@ -19,8 +22,8 @@ static MCXT_NOINLINE void *alloc_in_new_top(size_t size, int flags, const void *
 MCXT_INLINE void *allocate(MemoryContext context, size_t size, int flags, const void *caller) {
     MCXT_TOOK(MCXT_PATH_ENTRY);
     if (MCXT_HOOKS_SEE_CHUNKS) {
-        void *checked = mcxt_hook_alloc_quickly(context, size, flags, caller);
-        return MCXT_LIKELY(checked != NULL) ? checked : alloc_unusual(context, size, flags, caller);
+        void *fresh = mcxt_hook_alloc_quickly(context, size, flags, caller, false);
+        return MCXT_LIKELY(fresh != NULL) ? fresh : alloc_unusual(context, size, flags, caller);
     }
     void *chunk = MCXT_FORCED_COLD ? NULL : mcxt_fast_alloc(context, size, flags);
     if (MCXT_LIKELY(chunk != NULL)) {

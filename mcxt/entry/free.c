@@ -15,12 +15,22 @@ static size_t drainable_bytes(MemoryContext context) {
     return counted_already + mcxt_min(mcxt_allowance(context->meter, 0), excused);
 }
 
+/*
+ * Held slots are excused, but not the headers and tails of the blocks that they take up. So under a
+ * limit the quarantine stops growing while there is still plenty of room.
+ */
+static bool quarantine_crowds_a_limit(MemoryContext context) {
+    return MCXT_HOOKS_SEE_CHUNKS && context->meter != NULL &&
+           mcxt_hook_quarantined(context).bytes > mcxt_allowance(context->meter, 0) / 4;
+}
+
 bool mcxt_recycle_quarantined(MemoryContext context, bool drain) {
     for (bool recycled = false;; recycled = true) {
         mcxt_account(context);
-        char *slot = mcxt_hook_take_expired_slot(context, drain ? drainable_bytes(context) : 0);
-        if (slot == NULL)
+        bool early = drain || (!recycled && quarantine_crowds_a_limit(context));
+        if (!mcxt_hook_slot_is_due(context, early ? drainable_bytes(context) : 0))
             return recycled;
+        char *slot = mcxt_hook_take_oldest_slot(context);
         mcxt_tag tag = mcxt_tag_of(slot);
         free_slot(slot, tag, mcxt_tag_block(slot, tag));
     }

@@ -58,15 +58,16 @@ mcxt_chunk mcxt_locate(void *pointer, const char *operation) {
         mcxt_tag_type(chunk.tag) > MCXT_CHUNK_LARGE)
         mcxt_BogusFree(pointer, chunk.tag, operation);
     chunk.block = mcxt_tag_block(chunk.slot, chunk.tag);
-    if (!mcxt_tag_is_from(chunk.tag, chunk.block) || !mcxt_hook_verify_chunk(&chunk))
+    if (!mcxt_tag_is_from(chunk.tag, chunk.block) ||
+        !mcxt_hook_verify_chunk(chunk.block, chunk.slot, pointer))
         mcxt_BogusFree(pointer, chunk.tag, operation);
     return chunk;
 }
 
 mcxt_request mcxt_describe_chunk(const mcxt_chunk *chunk) {
+    if (MCXT_HOOKS_SEE_CHUNKS)
+        return mcxt_hook_recall_request(chunk);
     mcxt_request request = {.alignment = 8};
-    if (mcxt_hook_recall_request(chunk, &request))
-        return request;
     mcxt_chunk_type type = mcxt_tag_type(chunk->tag);
     request.size = mcxt_slot_usable_size(chunk->slot, chunk->tag, chunk->block) -
                    (size_t)(chunk->pointer - chunk->slot);

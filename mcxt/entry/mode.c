@@ -20,11 +20,12 @@ static void *alloc16_in_general(MemoryContext context, size_t size, int flags) {
     return mcxt_alloc_general(context, &(mcxt_request){.size = size, .alignment = 16}, flags);
 }
 
-static inline void open_paths(MemoryContext context) {
+void mcxt_choose_paths(MemoryContext context) {
     const mcxt_methods *methods = context->methods;
     bool carves_any_size = methods->make_room != NULL;
     if (context->failure_plan != 0 || (context->nofree && !carves_any_size)) {
         mcxt_route_requests(context, alloc_in_general, alloc16_in_general);
+        mcxt_hook_paths_chosen(context);
         return;
     }
     if (context->nofree)
@@ -33,10 +34,6 @@ static inline void open_paths(MemoryContext context) {
     methods->open_fast_path(context);
     if (carves_any_size)
         context->fast.nofree_limit = MCXT_INLINE_NOFREE_LIMIT;
-}
-
-void mcxt_choose_paths(MemoryContext context) {
-    open_paths(context);
     mcxt_hook_paths_chosen(context);
     if (MCXT_HOOKS_SEE_CHUNKS)
         mcxt_route_requests(context, alloc_in_general, alloc16_in_general);

@@ -11,9 +11,9 @@
 MCXT_API void MemoryContextCheck(MemoryContext context);
 
 /**
- * Sets, for all threads, how many bytes of freed blocks are held back from reuse: 8 MB at first,
- * or MCXT_QUARANTINE_BYTES from the environment. Each context also holds back a sixteenth as much
- * in freed chunks. 0 turns the quarantine off. Returns the old bound, always 0 in release.
+ * Sets, for all threads, how many bytes of freed blocks are held back from reuse: at first 4 MB, 16
+ * MB with a tool, or MCXT_QUARANTINE_BYTES from the environment. Each context also holds back a
+ * sixteenth as much in freed chunks. 0 turns it off. Returns the old bound, always 0 in release.
  */
 MCXT_API size_t MemoryContextSetQuarantine(size_t bytes);
 

@@ -1,0 +1,92 @@
+#!/usr/bin/env python3
+"""The library's own reports: where it looks for damage, and what it says."""
+
+import os
+import re
+import subprocess
+
+from cases import PATH, PROGRAM, CaseTest, damage, main, require, run
+
+CALLS = ("pfree", "repalloc", "reset", "delete", "check")
+KB = 1024
+FREED = damage("to freed chunk", 40, 39)
+
+
+def lost_header(first, last):
+    return (
+        f'detected write before chunk start in victim ADDRESS: context "{PATH}", '
+        f"chunk of 40 bytes, within offsets {first} to {last}, over its header"
+    )
+
+
+class DamageTest(CaseTest):
+    def test_every_size_has_a_sentinel_and_a_guard(self):
+        expected = {}
+        for size in [*range(300), *range(304, 8400, 8), 65536, 1 << 20, 1 << 24, 40 << 20]:
+            expected[f"overrun_size pfree {size}"] = [damage("past chunk end", size, size)]
+        for size in (0, 1, 64, 1024, 8191, 8192, 20000):
+            for kind in ("plain", "aligned", "nofree"):
+                case = f"overrun_size reset {kind}"
+                expected[f"{case} {size}"] = [damage("past chunk end", size, size)]
+                expected[f"{case} under {size}"] = [damage("before chunk start", size, -1)]
+        self.assert_reports(expected)
+
+    def test_each_call_verifies_both_ends(self):
+        past, before = damage("past chunk end", 40, 40), damage("before chunk start", 40, -1)
+        self.assert_reports({f"overrun_size {call} 40": [past] for call in CALLS})
+        self.assert_reports({f"overrun_size {call} under 40": [before] for call in CALLS})
+
+    def test_without_a_call_nothing_is_verified(self):
+        outcomes = run(["overrun_size 40", "write_to_freed", "write_to_freed block"])
+        self.assertEqual([outcome.text for outcome in outcomes], ["survived\n"] * 3)
+
+    def test_a_long_overrun_is_blamed_on_the_chunk_that_it_left(self):
+        report = [damage("past chunk end", 40, 40)]
+        self.assert_reports(
+            {f"long_run {call} {n}": report for call in CALLS for n in (8, 9, 16, 24, 32, 40, 500)}
+        )
+        self.assert_reports({f"long_run pfree neighbour {n}": report for n in (16, 32, 40, 500)})
+
+    def test_a_corrupt_header_still_gets_a_size_and_offsets(self):
+        for call in CALLS:
+            expected = {
+                f"long_run {call} under 8": [damage("before chunk start", 40, -8)],
+                f"long_run {call} under 16": [lost_header(-16, -1)],
+                f"long_run {call} under 32": [lost_header(-32, -1)],
+                f"wild_write {call} 16": [lost_header(-16, -9)],
+                f"wild_write {call} 32": [lost_header(-32, -25)],
+            }
+            self.assert_reports(expected)
+
+    def test_the_fill_is_verified_at_each_point(self):
+        points = ("leave", "reset", "delete", "check")
+        cases = [f"{what} {point}" for what in ("chunk", "block") for point in points]
+        cases += ["block exit", "chunk unheld"]
+        self.assert_reports({f"write_to_freed {case}": [FREED] for case in cases})
+
+    def test_a_stale_pointer_is_caught_until_the_quarantine_is_full(self):
+        report = [damage("to freed chunk", 40, 0)]
+        cases = (f"chunk {250 * KB}", f"block {4000 * KB}")
+        self.assert_reports({f"stale_after_bytes check {case}": report for case in cases})
+
+    def test_a_report_leads_to_the_allocation(self):
+        (outcome,) = run(["overrun_size pfree 40"])
+        command = re.search(r"allocated: addr2line (.*)", outcome.text).group(1).split()
+        place = subprocess.check_output([require("addr2line"), *command], text=True)
+        self.assertRegex(place, r"alloc_of_kind at .*damage\.c:\d+")
+
+    def test_settings_come_from_the_environment(self):
+        (default,) = run(["print_settings"])
+        self.assertEqual(default.text, f"quarantine {4 * KB * KB}, randomize 0\n")
+        (changed,) = run(["print_settings"], MCXT_QUARANTINE_BYTES="0", MCXT_RANDOMIZE="1")
+        self.assertEqual(changed.text, "quarantine 0, randomize 1\n")
+
+    def test_a_bad_setting_is_refused(self):
+        for value in ("8M", "-1", "9" * 30):
+            env = dict(os.environ, MCXT_QUARANTINE_BYTES=value)
+            done = subprocess.run([PROGRAM], env=env, capture_output=True, text=True, check=False)
+            self.assertNotEqual(done.returncode, 0)
+            self.assertIn(f'MCXT_QUARANTINE_BYTES is "{value}", but must be', done.stderr)
+
+
+main()

@@ -1,0 +1,39 @@
+#!/usr/bin/env python3
+"""What Memcheck and ASan both promise: leak searches, and a report at every size class."""
+
+from cases import VARIANT, CaseTest, main
+
+SOURCES = ("malloc", "heap_source", "mapped_source", "static_buffer", "heap_buffer")
+CLASSES = [*range(0, 129, 8), *(step << shift for shift in range(5, 11) for step in (5, 6, 7, 8))]
+IN_MEMCHECK = VARIANT == "valgrind"
+LEAK = ["definitely lost" if IN_MEMCHECK else "LeakSanitizer: detected memory leaks"]
+
+
+class ToolsTest(CaseTest):
+    def test_contexts_alive_at_exit_are_no_leak(self):
+        states = ("attached", "detached", "reset", "delete_children", "owns_malloc")
+        cases = [f"{source} {state}" for source in SOURCES for state in states]
+        cases += [f"{source} thread" for source in SOURCES if source != "heap_buffer"]
+        self.assert_reports({f"exit_with_contexts {case}": [] for case in cases})
+
+    def test_a_running_threads_contexts_are_no_leak(self):
+        self.assert_reports({f"exit_with_contexts {each} thread running": [] for each in SOURCES})
+
+    def test_a_lost_context_is_a_leak(self):
+        expected = {}
+        for source in ("malloc", "heap_source"):
+            for history in ("new", "reset", "delete_children", "reparented", "thread", "recycled"):
+                expected[f"lose_context {source} {history}"] = LEAK
+                expected[f"lose_context {source} {history} twin"] = []
+        self.assert_reports(expected)
+
+    def test_the_byte_after_each_size_class_is_reported(self):
+        report = (
+            "0 bytes after a block of size {0:,} "
+            if IN_MEMCHECK
+            else "at offset {0} of chunk ADDRESS of {0} bytes"
+        )
+        self.assert_reports({f"overrun_size pfree {n}": [report.format(n)] for n in CLASSES})
+
+
+main()

@@ -1,0 +1,9 @@
+load("//mcxt/test/debug:cases.bzl", "cases_test")
+
+cases_test(
+    name = "asan_test",
+    builds = [
+        "asan",
+        "gcc_asan",
+    ],
+)
