@@ -86,7 +86,9 @@ KIND_TEST(what_is_held_back_does_not_count_against_a_limit, FREEING_KINDS) {
     size_t capacity = exhaust(context);
     MemoryContextReset(context);
     churn(context, 200 * KB);
-    assert_true(exhaust(context) >= capacity * 9 / 10);
+    /* A Generation may be left with one of its eight blocks partly freed, which it can't reuse. */
+    assert_in_range(exhaust(context), capacity * (kind == MCXT_KIND_GENERATION ? 85 : 95) / 100,
+                    2 * capacity);
     MemoryContextReset(context);
     assert_int_equal(exhaust(context), capacity);
 }
