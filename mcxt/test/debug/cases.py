@@ -50,9 +50,11 @@ def require(tool: str) -> str:
     return tool
 
 
-def _launcher() -> list[str]:
+def _launcher(cases: list[str]) -> list[str]:
     if VARIANT == "valgrind":
-        return [MEMCHECK]
+        # glibc's record of a running thread is "possibly lost". Nothing of ours may be.
+        kinds = "definite,indirect" + ("" if "running" in " ".join(cases) else ",possible")
+        return [MEMCHECK, f"--show-leak-kinds={kinds}", f"--errors-for-leak-kinds={kinds}"]
     # Older sanitizer runtimes crash at start-up where the kernel randomises 32 bits of an address.
     fixed = ["setarch", "-R"]
     works = shutil.which("setarch") and subprocess.call([*fixed, "true"]) == 0
@@ -67,7 +69,7 @@ def run(cases: Iterable[str], names: bool = False, **settings: str) -> list[Outc
     if names and BUILD in ("asan", "msan"):
         require("llvm-symbolizer")
     warm_up = WARM_UP if VARIANT == "valgrind" else ()
-    command = [*_launcher(), PROGRAM, *warm_up, *cases]
+    command = [*_launcher(cases), PROGRAM, *warm_up, *cases]
     done = subprocess.run(command, env=env, stderr=subprocess.PIPE, text=True, check=False)
     outcomes = []
     for case, text, status in re.findall(r"@@begin (.*?)\n(.*?)@@end (\S+)\n", done.stderr, re.S):
