@@ -40,11 +40,14 @@ size_t size_for(Operation *op, size_t context) {
     return op->size;
 }
 
+static bool is_too_large(const Request *request) {
+    size_t most = request->flags & MCXT_ALLOC_HUGE ? SIZE_MAX / 2 : 0x3fffffff;
+    return request->overflows || request->size > most;
+}
+
 static bool has_bad_size(const Request *request) {
     size_t slab_size = model.contexts[request->context].chunk_size;
-    size_t most = request->flags & MCXT_ALLOC_HUGE ? SIZE_MAX / 2 : 0x3fffffff;
-    return request->overflows || request->size > most ||
-           (slab_size != 0 && request->size != slab_size);
+    return is_too_large(request) || (slab_size != 0 && request->size != slab_size);
 }
 
 static bool has_bad_argument(const Request *request) {
@@ -79,6 +82,10 @@ bool check_refusal(const Request *request) {
         EXPECT(raised == MCXT_ERROR_INVALID_SIZE || raised == MCXT_ERROR_INVALID_ARGUMENT);
     else
         expect_error(bad_size ? MCXT_ERROR_INVALID_SIZE : MCXT_ERROR_INVALID_ARGUMENT);
+    if (raised == MCXT_ERROR_INVALID_SIZE && !is_too_large(request))
+        VERIFY(said("unexpected alloc chunk size"));
+    else if (raised == MCXT_ERROR_INVALID_SIZE && !request->overflows)
+        VERIFY(said("invalid memory alloc request size"));
     AGREE(raised);
     return true;
 }

@@ -51,6 +51,10 @@ class Build:
         return paths
 
 
-def replay_arguments() -> list[str]:
-    """Makes the replay program run each target on its committed corpus."""
-    return [f"{target}={path}" for target in corpus.TARGETS for path in corpus.files_of(target)]
+def replay_arguments(root: Path = ROOT) -> list[str]:
+    """Makes the replay program run each target on its corpus, in the checkout or a copy of it."""
+    return [
+        f"{target}={root / path.relative_to(ROOT)}"
+        for target in corpus.TARGETS
+        for path in corpus.files_of(target)
+    ]

@@ -55,7 +55,7 @@ class Trial:
         """How the committed corpora fail, if they do."""
         for layout in make.LAYOUTS:
             [program] = self.build.make([f"replay{layout}"])
-            command = [*engines.launcher(), str(program), *make.replay_arguments()]
+            command = [*engines.launcher(), str(program), *make.replay_arguments(self.root)]
             try:
                 subprocess.run(command, capture_output=True, check=True, timeout=REPLAY_TIMEOUT)
             except subprocess.CalledProcessError as error:
