@@ -59,14 +59,14 @@ class FormatTest(unittest.TestCase):
                 with self.subTest(record):
                     self.assertEqual(meaning(trace), pinned[record])
         opcodes = {int(record[:2], 16) for _, record, _ in rows}
-        self.assertEqual(len(opcodes), len(corpus.dictionary().splitlines()), "pin every opcode")
+        self.assertEqual(len(opcodes), len(corpus.opcode_names()), "pin every opcode")
 
     def test_opcodes_wrap_at_the_inputs_own_count(self):
         [trace] = traces("tree", [bytes.fromhex("0300 0700000000001000")])
         self.assertEqual(meaning(trace), "allocate_many: ATTEMPT(result = palloc (16));")
 
     def test_an_input_for_more_opcodes_is_not_run(self):
-        count = len(corpus.dictionary().splitlines())
+        count = len(corpus.opcode_names())
         self.assertEqual(len(traces("tree", [bytes([count, 0]), bytes([count + 1, 0]), b"\1"])), 1)
 
 

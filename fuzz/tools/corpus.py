@@ -3,6 +3,7 @@
 As a program, writes each fuzzer's seed archive and dictionary in the given directory.
 """
 
+import functools
 import hashlib
 import re
 import sys
@@ -57,11 +58,20 @@ def inputs_in(directory: Path) -> list[bytes]:
     return [path.read_bytes() for path in sorted(directory.glob("*")) if path.is_file()]
 
 
+@functools.cache
+def opcode_names() -> list[str]:
+    return re.findall(r"^ +X\((\w+)\)", (FUZZ / "harness" / "program.h").read_text(), re.MULTILINE)
+
+
+def is_input(data: bytes) -> bool:
+    """Whether the decoder accepts it. What it refuses today could gain a meaning later."""
+    return HEADER_BYTES <= len(data) <= LONGEST_INPUT and 0 < data[0] <= len(opcode_names())
+
+
 def dictionary() -> str:
     """One whole record for each opcode: inserting it keeps the later records in step."""
-    names = re.findall(r"^ +X\((\w+)\)", (FUZZ / "harness" / "program.h").read_text(), re.MULTILINE)
     operands = "\\x00" * (OPERATION_BYTES - 1)
-    return "".join(f'{name}="\\x{code:02x}{operands}"\n' for code, name in enumerate(names))
+    return "".join(f'{name}="\\x{code:02x}{operands}"\n' for code, name in enumerate(opcode_names()))
 
 
 def write_seeds(out: Path) -> None:

@@ -21,6 +21,7 @@ def main() -> None:
         for target in corpus.TARGETS:
             binaries = build.make([target + layout for layout in make.LAYOUTS])
             inputs = corpus.committed(target) + corpus.inputs_in(state / "corpus" / target)
+            inputs = list(filter(corpus.is_input, inputs))
             kept = engines.merge(binaries, inputs, Path(scratch, "merge"), "-use_counters=0")
             *common, own = corpus.files_of(target)
             corpus.write(own, set(kept).difference(*map(corpus.read, common)))
