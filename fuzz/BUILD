@@ -25,6 +25,7 @@ mcxt_library(
         "//mcxt",
         "//mcxt/base",
         "//mcxt/debug",
+        "//mcxt/kinds",
     ],
 )
 

@@ -5,6 +5,7 @@
 #include "fuzz/harness/reports.h"
 #include "fuzz/harness/run.h"
 #include "mcxt/debug/verify.h"
+#include "mcxt/kinds/pages.h"
 
 /* The calls that can find damage. */
 typedef enum Detector {
@@ -86,7 +87,7 @@ typedef struct Wreck {
     enum { RELEASE = 1, CHECKING, BOTH } layouts;
     enum { SET = 1, GENERATION = 2, SLAB = 4, BUMP = 8, LISTED = 5, FREEABLE = 7, ANY = 15 } kinds;
     /* What is done first. The second chunk is the one that is freed, and then damaged. */
-    enum { AS_IS, LONG, ALIGNED, FREED, TWO_FREED, REUSABLE, RESET, DELETED } state;
+    enum { AS_IS, LONG, ALIGNED, SHRUNK, FREED, TWO_FREED, PAGED, REUSABLE, RESET, DELETED } state;
     enum { UNHARMED, START, INSIDE, END, BLOCK, CONTEXT } base;
     int offset;
     int bits; /* 0 for any */
@@ -158,6 +159,17 @@ static const Wreck wrecks[] = {
     {CHECKING, ANY, AS_IS, START, -10, 0x01, SWEEPS, "header"},
 };
 
+/* The table of op_more_damage, likewise. */
+static const Wreck more_wrecks[] = {
+    {RELEASE, SET, PAGED, INSIDE, 0, 0, BY(CHECK) | BY(ALLOCATING), "write to freed chunk"},
+    {RELEASE, SET, PAGED, IN_BLOCK(live_chunks), 0, BY(CHECK), "count of free chunks"},
+    {RELEASE, SET, PAGED, AFTER_BLOCK + (int)offsetof(mcxt_page, link), 0, BY(CHECK),
+     "count of free chunks"},
+    {CHECKING, SET | GENERATION, SHRUNK, END, 40, 0, SWEEPS | BY(FREEING_IT),
+     "write past chunk end"},
+    {CHECKING, FREEABLE, FREED, START, -13, 0x10, SWEEPS, "detected write"},
+};
+
 /* The place of one of the bits that are set. */
 static unsigned choose_bit(unsigned bits, unsigned operand) {
     for (unsigned skipped = operand % (unsigned)__builtin_popcount(bits); skipped > 0; skipped--)
@@ -171,21 +183,31 @@ static void build_wreck(const Operation *op, const Wreck *wreck) {
     arg.old_size = arg.choice == MCXT_KIND_SLAB ? arg.size : 0;
     bool can_vary = arg.choice == MCXT_KIND_ALLOCSET && !debug_variant();
     arg.alignment = wreck->state == ALIGNED ? 64 : can_vary && op->flags & 4 ? 16 : 8;
+    arg.alignment = wreck->state == PAGED ? 16 : arg.alignment;
+    arg.max_size = wreck->state == PAGED ? 131072 : 32768;
     arg.value = wreck->state == REUSABLE ? 0 : 1 << 20;
     STEP(MemoryContextSetQuarantine(arg.value));
     STEP(contexts[SPARE_CONTEXT] = MemoryContextCreateExtended(
              NULL, "wreck",
              &(MemoryContextOptions){.init_block_size = 1024,
-                                     .buffer = source_lend_buffer(32768, 0),
-                                     .buffer_size = 32768}));
+                                     .buffer = source_lend_buffer(arg.max_size, 0),
+                                     .buffer_size = arg.max_size}));
     STEP(MemoryContextTrackPeak(contexts[SPARE_CONTEXT]));
     STEP(contexts[SPARE_CHILD] = MemoryContextCreateExtended(
              contexts[SPARE_CONTEXT], "victim",
              &(MemoryContextOptions){.kind = arg.choice, .chunk_size = arg.old_size}));
+    /* An AllocSet that is large at its first malloc serves the later ones from pages. */
+    if (wreck->state == PAGED)
+        STEP(MemoryContextAlloc(contexts[SPARE_CHILD], 65536),
+             MemoryContextMalloc(contexts[SPARE_CHILD], 1));
     for (arg.chunk = SPARE_CHUNK; arg.chunk < SPARE_CHUNK + 3; arg.chunk++)
         STEP(chunks[arg.chunk] =
                  MemoryContextAllocAligned(contexts[SPARE_CHILD], arg.size, arg.alignment, 0));
     arg.chunk = SPARE_CHUNK + 1;
+    if (wreck->state == SHRUNK) {
+        STEP(chunks[arg.chunk] = repalloc(chunks[arg.chunk], arg.size + 64));
+        STEP(chunks[arg.chunk] = repalloc(chunks[arg.chunk], arg.size));
+    }
     if (wreck->state == TWO_FREED)
         STEP(pfree(chunks[SPARE_CHUNK]));
     if (wreck->state == RESET)
@@ -211,8 +233,7 @@ static int offset_of_damage(const Operation *op, const Wreck *wreck) {
     return (int)base + wreck->offset;
 }
 
-static void wreck_context(const Operation *op) {
-    const Wreck *wreck = &wrecks[op->subject % (sizeof wrecks / sizeof *wrecks)];
+static void wreck_context(const Operation *op, const Wreck *wreck) {
     if (!(wreck->layouts & (debug_variant() ? CHECKING : RELEASE)))
         return;
     unsigned detector = choose_bit(wreck->detectors, op->form / 16);
@@ -257,8 +278,16 @@ void op_damage(Operation *op) {
     } else if (op->form % 2 == 0) {
         overrun(op);
     } else {
-        wreck_context(op);
+        wreck_context(op, &wrecks[op->subject % (sizeof wrecks / sizeof *wrecks)]);
     }
+    STEP(catch_fatal_reports(false));
+}
+
+void op_more_damage(Operation *op) {
+    if (!HAS_PROBES || has_tool())
+        return;
+    STEP(catch_fatal_reports(true));
+    wreck_context(op, &more_wrecks[op->subject % (sizeof more_wrecks / sizeof *more_wrecks)]);
     STEP(catch_fatal_reports(false));
 }
 

@@ -231,3 +231,19 @@ void op_report(Operation *op) {
     else
         check_bad_walk(op->extra % 4, root);
 }
+
+/* However a stream buffers, a lost write is reported, and an earlier failure is not. */
+void op_failing_stream(Operation *op) {
+    arg.context = model_pick_context(op->subject);
+    arg.choice = op->form % 2 ? _IOLBF : _IOFBF;
+    arg.flags = op->flags % 2;
+    /* A second failure with no errno leaves no trace. */
+    arg.code = op->extra % 4 == 3 ? -1 : op->extra % 4 == 2 && !arg.flags ? 0 : ENOSPC;
+    arg.offset = arg.code != 0 ? arg.code : EIO;
+    run.work += 1 << 17;
+    if (arg.code < 0)
+        EXPECT(report_to_stream(contexts[arg.context], arg.choice, -1, arg.flags));
+    else
+        EXPECT(!report_to_stream(contexts[arg.context], arg.choice, arg.code, arg.flags) &&
+               errno == arg.offset);
+}

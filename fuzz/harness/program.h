@@ -48,7 +48,10 @@
     X(segment_query)                                                                               \
     X(fork)                                                                                        \
     X(describe)                                                                                    \
-    X(nest_segments)
+    X(nest_segments)                                                                               \
+    X(failing_stream)                                                                              \
+    X(squat_on_name)                                                                               \
+    X(more_damage)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

@@ -34,6 +34,28 @@ FILE *report_file(size_t capacity) {
     return file;
 }
 
+static ssize_t write_or_fail(void *error, const char *bytes, size_t size) {
+    (void)bytes;
+    if (*(int *)error < 0)
+        return (ssize_t)size;
+    errno = *(int *)error;
+    return 0;
+}
+
+bool report_to_stream(MemoryContext context, int buffering, int error, bool spoilt) {
+    static char buffer[1 << 15];
+    int failure = spoilt ? EPIPE : -1;
+    FILE *file = fopencookie(&failure, "w", (cookie_io_functions_t){.write = write_or_fail});
+    REQUIRE(file != NULL && setvbuf(file, buffer, buffering, sizeof buffer) == 0);
+    REQUIRE((fputc('x', file) == EOF || fflush(file) != 0) == spoilt);
+    failure = error;
+    bool written = MemoryContextStatsWrite(context, file, MCXT_STATS_TEXT);
+    int outcome = errno;
+    fclose(file);
+    errno = outcome;
+    return written;
+}
+
 void report_from_stderr(MemoryContext context, int max_level, int max_children, bool indents) {
     FILE *real = stderr;
     stderr = report_file(SIZE_MAX);

@@ -6,6 +6,11 @@
 
 /* Empties the report, and returns a file that writes to it and fails after capacity bytes. */
 FILE *report_file(size_t capacity);
+/*
+ * Writes statistics to a stream with this buffering, whose writes fail with this errno; with -1
+ * they succeed. If spoilt, an earlier write has failed.
+ */
+bool report_to_stream(MemoryContext context, int buffering, int error, bool spoilt);
 /* Runs MemoryContextStatsDetail, or with no limits MemoryContextStats, into the report. */
 void report_from_stderr(MemoryContext context, int max_level, int max_children, bool indents);
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -32,6 +33,19 @@ ShmemSegment segment_starved(int resource, const char *name, size_t size,
     ShmemSegment created = ShmemTryCreate(name, size, with);
     setrlimit(resource, &usual);
     return created;
+}
+
+void segment_squat(int what) {
+    char path[96];
+    snprintf(path, sizeof path, "/dev/shm%s", segment_name());
+    bool is_folder = what == 1;
+    REQUIRE((is_folder ? mkdir(path, 0700) : mknod(path, 0600 | (what ? S_IFREG : S_IFIFO), 0)) ==
+            0);
+    bool attached = ShmemTryAttach(segment_name(), NULL) != NULL;
+    bool explained = said(is_folder ? "could not open" : what ? "truncated" : "not a regular file");
+    ATTEMPT(ShmemRemove(segment_name()));
+    REQUIRE((rmdir(path) == 0) == is_folder);
+    REQUIRE(!attached && explained && raised == (is_folder ? MCXT_ERROR_SYSTEM : 0));
 }
 
 void segment_truncate(size_t size) {

@@ -16,6 +16,8 @@ const char *segment_name(void);
 char *segment_base(void);
 /* ShmemTryCreate, while one of the process's resource limits is 0. */
 ShmemSegment segment_starved(int resource, const char *name, size_t size, const ShmemOptions *with);
+/* Puts a FIFO, a folder or an empty file at the name, checks that it is refused, and removes it. */
+void segment_squat(int what);
 /* Cuts the named segment's file short. */
 void segment_truncate(size_t size);
 

@@ -278,6 +278,15 @@ void op_nest_segments(Operation *op) {
     run.work += 1 << 19;
 }
 
+void op_squat_on_name(Operation *op) {
+    if (op->flags < 240)
+        return;
+    arg.choice = op->form % 3;
+    STEP(segment_squat(arg.choice));
+    VERIFY(!ShmemAddrIsValid(&segment));
+    run.work += 1 << 18;
+}
+
 static void call_query(unsigned form) {
     switch (form) {
     case 0:

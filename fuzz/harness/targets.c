@@ -3,11 +3,12 @@
 #include "fuzz/harness/run.h"
 
 #define BIT(name) (UINT64_C(1) << OP_##name)
-#define MISUSES (BIT(bad_pointer) | BIT(damage) | BIT(describe))
-#define SEGMENTS                                                                                   \
-    (BIT(fork) | BIT(nest_segments) | BIT(segment) | BIT(segment_allocate) | BIT(segment_query))
+#define MISUSES (BIT(bad_pointer) | BIT(damage) | BIT(more_damage) | BIT(describe))
+#define OUTSIDERS                                                                                  \
+    (BIT(fork) | BIT(squat_on_name) | BIT(failing_stream) | BIT(nest_segments) | BIT(segment) |    \
+     BIT(segment_allocate) | BIT(segment_query))
 /* These do not depend on a context's path, or on its source. */
-#define BYSTANDERS (BIT(thread) | BIT(bad_argument) | BIT(cache) | BIT(report) | SEGMENTS)
+#define BYSTANDERS (BIT(thread) | BIT(bad_argument) | BIT(cache) | BIT(report) | OUTSIDERS)
 
 /* The library must see malloc refuse an absurd size, where a sanitizer would abort. */
 const char *__asan_default_options(void) { return "allocator_may_return_null=1"; }
@@ -26,7 +27,7 @@ void fuzz_paths(const uint8_t *bytes, size_t length) {
         return;
     Rules rules = {.compares = true,
                    .avoids_malloc = true,
-                   .ignored = BIT(damage) | BIT(describe) | BYSTANDERS};
+                   .ignored = BIT(damage) | BIT(more_damage) | BIT(describe) | BYSTANDERS};
     for (rules.side = SIDE_INLINE; rules.side <= SIDE_COLD; rules.side++) {
         /* In a debug variant the inline functions only call their twins. */
         if (rules.side == SIDE_EXPORTED ? !debug_variant() : rules.side != SIDE_COLD || HAS_PROBES)
@@ -46,5 +47,5 @@ void fuzz_failure(const uint8_t *bytes, size_t length) {
 
 void fuzz_misuse(const uint8_t *bytes, size_t length) {
     run_input(bytes, length,
-              (Rules){.ignored = BIT(fail_source) | BIT(thread) | BIT(report) | SEGMENTS});
+              (Rules){.ignored = BIT(fail_source) | BIT(thread) | BIT(report) | OUTSIDERS});
 }

@@ -24,6 +24,7 @@ FLAGS = (
     "-fno-sanitize-recover=all -fno-sanitize-coverage=trace-cmp"
 )
 REPLAY_TIMEOUT = 60
+UNREADABLE_CORPUS = 2
 
 
 def copy_if_changed(source: str, copy: str) -> None:
@@ -59,6 +60,8 @@ class Trial:
             try:
                 subprocess.run(command, capture_output=True, check=True, timeout=REPLAY_TIMEOUT)
             except subprocess.CalledProcessError as error:
+                if error.returncode == UNREADABLE_CORPUS:
+                    raise SystemExit(error.stderr.decode()) from error
                 return minimise.cause_in(error.stderr.decode(errors="replace"))
             except subprocess.TimeoutExpired:
                 return "a hang"

@@ -5,6 +5,7 @@ mcxt_layer(
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
     visibility = [
+        "//fuzz:__pkg__",
         "//mcxt/entry:__pkg__",
     ],
     deps = [
