@@ -46,7 +46,8 @@ static bool is_still_known(const ModelChunk *chunk) {
     const ModelContext *context = &model.contexts[chunk->context];
     if (chunk->supply == FROM_SOURCE)
         return source_find((void *)chunk->address) != NULL;
-    if (chunk->supply == FROM_MALLOC && debug_variant() && !run.quarantine_was_set)
+    if (chunk->supply == FROM_MALLOC && debug_variant() && !run.quarantine_was_set &&
+        !run.has_failed)
         return true;
     return context->live && context->life == chunk->life && context->kind == MCXT_KIND_ALLOCSET &&
            chunk->space <= 128 && !chunk->was_resized;
@@ -103,6 +104,9 @@ static void use_live_chunk(const Operation *op, size_t slot) {
         return;
     if (chunk->freeable)
         EXPECT(said("it is an interior pointer"));
+    /* In release, a Generation's old header can outlast its chunk in a nofree chunk's padding. */
+    else if (!debug_variant() && model.contexts[chunk->context].kind == MCXT_KIND_GENERATION)
+        EXPECT(said("nofree") || said("already freed"));
     else
         EXPECT(said("nofree"));
     check_path_in_report(chunk->context);
@@ -232,7 +236,7 @@ static void abort_on_error(const Operation *op) {
         arg.chunk = SPARE_CHUNK;
     }
     EXPECT(report_of_abort(chunks[arg.chunk] + arg.offset));
-    EXPECT(report_count(0, "mcxt: ERROR: pfree called with invalid pointer") == 1);
+    EXPECT(report_count(0, "mcxt: ERROR: ") == 1 && said("pfree called with invalid pointer"));
 }
 
 void op_bad_argument(Operation *op) {

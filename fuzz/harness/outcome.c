@@ -126,6 +126,7 @@ bool check_grant(const Request *request, bool counts_for_injection) {
     AGREE(result == NULL);
     if (!injected && result != NULL)
         return true;
+    run.has_failed = true;
     size_t bytes = request->size + request->alignment;
     if (!injected && !has_cause_to_fail(&model.contexts[request->context], request->context, bytes))
         EXPECT(result != NULL);

@@ -38,6 +38,7 @@ typedef struct Run {
     size_t cache_limit;
     size_t quarantine;
     bool quarantine_was_set;
+    bool has_failed; /* a request that fails empties the quarantine first */
     bool randomizes;
     size_t scopes;
 } Run;

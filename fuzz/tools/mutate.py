@@ -39,6 +39,7 @@ class Trial:
     def __init__(self, scratch: Path, seconds: float) -> None:
         self.scratch = scratch
         self.seconds = seconds
+        self.found: tuple[str, bytes] | None = None
         self.root = scratch / "source"
         for folder in ("mcxt", "fuzz"):
             shutil.copytree(
@@ -77,7 +78,19 @@ class Trial:
                 time.sleep(0.2)
         finally:
             fuzzing.stop()
-        return f"{fuzzer}: {minimise.cause_in(fuzzing.output())}" if fuzzing.findings() else None
+        if not fuzzing.findings():
+            return None
+        self.found = (fuzzer, fuzzing.findings()[0])
+        return f"{fuzzer}: {minimise.cause_in(fuzzing.output())}"
+
+    def require_catch_is_the_mutants(self) -> None:
+        """Fuzzing may also find a bug that was there all along."""
+        if self.found:
+            fuzzer, data = self.found
+            self.found = None
+            [binary] = self.build.make([fuzzer])
+            if cause := minimise.failure(binary, data):
+                raise SystemExit(f"{fuzzer} fails with no bug planted: {cause}\n{data.hex()}")
 
     def fuzz(self) -> str | None:
         """The fuzzers share the time, which is CPU time, so that load does not change it."""
@@ -139,6 +152,7 @@ def main() -> int:
                 set_aside += 1
                 print(f"{'harmless':18} {mutant}\n{'':18} {harmless[mutant.name]}")
             elif result := trial.judge(mutant):
+                trial.require_catch_is_the_mutants()
                 verdicts[result[0]] += 1
                 print(f"{result[0]:18} {mutant}\n{'':18} {result[1]}")
     counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
