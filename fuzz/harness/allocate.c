@@ -155,7 +155,10 @@ static void check_thrift(size_t slot, size_t bytes_before) {
     const ModelChunk *chunk = &model.chunks[slot];
     const ModelContext *context = &model.contexts[chunk->context];
     size_t most = chunk->size + chunk->alignment + 1024;
-    arg.size = bytes_before + (most > context->max_block_size ? most : context->max_block_size);
+    /* An AllocSet's tables for the malloc face may take a second block. */
+    size_t blocks = chunk->alignment == 16 ? 2 : 1;
+    arg.size =
+        bytes_before + blocks * (most > context->max_block_size ? most : context->max_block_size);
     if (!debug_variant())
         VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) <= arg.size);
     arg.size = chunk->size + (chunk->size < 8192 ? chunk->size / 4 + 8 : 64);
