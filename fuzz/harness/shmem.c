@@ -259,6 +259,9 @@ void op_fork(Operation *op) {
     /* A process costs as much as many runs, so it needs rare operands. */
     if (op->flags != 255 || op->subject < 240 || shared.size == 0)
         return;
+    /* Memcheck closes a child's streams at its exit, which rewinds the corpus being replayed. */
+    if (has_tool())
+        return;
     size_t offset = place(shared.top, arg.size = op->size);
     STEP(result = segment_allocate_in_child(arg.size));
     run.work += 1 << 19;

@@ -71,7 +71,9 @@ def is_input(data: bytes) -> bool:
 def dictionary() -> str:
     """One whole record for each opcode: inserting it keeps the later records in step."""
     operands = "\\x00" * (OPERATION_BYTES - 1)
-    return "".join(f'{name}="\\x{code:02x}{operands}"\n' for code, name in enumerate(opcode_names()))
+    return "".join(
+        f'{name}="\\x{code:02x}{operands}"\n' for code, name in enumerate(opcode_names())
+    )
 
 
 def write_seeds(out: Path) -> None:

@@ -199,7 +199,12 @@ def merge(binaries: list[Path], inputs: list[bytes], scratch: Path, *flags: str)
     kept = corpus.unpack([], scratch / "kept")
     for binary in binaries:
         command = [str(binary), "-merge=1", f"-artifact_prefix={scratch}/", *flags]
-        subprocess.run([*launcher(), *command, str(kept), str(every)], capture_output=True, check=True, process_group=0)
+        subprocess.run(
+            [*launcher(), *command, str(kept), str(every)],
+            capture_output=True,
+            check=True,
+            process_group=0,
+        )
     result = corpus.inputs_in(kept)
     shutil.rmtree(scratch)
     return result

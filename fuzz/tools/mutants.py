@@ -26,7 +26,9 @@ PRELUDE = "#define FIRST(first, ...) (first)\n"
 # Only a condition that guards one of these counts as a check.
 REFUSAL = re.compile(r"error|raise|fatal|invalid|refuse|report|return (NULL|false)")
 # The probes are not under test, and a run has no two threads at once, so it can't miss a lock.
-NOT_CODE = re.compile(r"^\s*(#|/?\*|//)|\\$|PROBE|probe|MCXT_TOOK|pthread_mutex|_Static_assert|__builtin_constant_p")
+NOT_CODE = re.compile(
+    r"^\s*(#|/?\*|//)|\\$|PROBE|probe|MCXT_TOOK|pthread_mutex|_Static_assert|__builtin_constant_p"
+)
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ class Trial:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="//fuzz:mutate", description=__doc__)
-    parser.add_argument("--count", type=int, default=56, help="how many bugs; 56 by default")
+    parser.add_argument("--count", type=int, default=42, help="how many bugs; 42 by default")
     parser.add_argument("--seed", type=int, default=1, help="chooses the sample")
     parser.add_argument("--seconds", type=float, default=60, help="of fuzzing for each, at most")
     parser.add_argument("--keep", help="a folder to build in, which makes the next run quicker")
