@@ -49,8 +49,8 @@ def _config_impl(ctx):
         target_libc = "local",
         abi_version = "local",
         abi_libc_version = "local",
-        # Headers outside the checkout come from the host's packages.
-        cxx_builtin_include_directories = ["/"],
+        # Bazel tracks no header under these, so they must not cover its own copy of the checkout.
+        cxx_builtin_include_directories = ctx.attr.system_includes,
         tool_paths = [
             tool_path(name = "gcc", path = build.compiler + ".sh"),
             tool_path(name = "ar", path = "ar.sh"),
@@ -65,20 +65,24 @@ def _config_impl(ctx):
 
 _config = rule(
     implementation = _config_impl,
-    attrs = {"build": attr.string()},
+    attrs = {"build": attr.string(), "system_includes": attr.string_list()},
     provides = [CcToolchainConfigInfo],
 )
 
 # buildifier: disable=unnamed-macro
-def declare_toolchains():
-    """Declares the toolchains, in the repository that holds the compilers' wrapper scripts."""
+def declare_toolchains(system_includes):
+    """Declares the toolchains, in the repository that holds the compilers' wrapper scripts.
+
+    Args:
+      system_includes: the folders that hold the host's headers.
+    """
     native.exports_files([name + ".sh" for name in COMPILERS.keys() + ["ar"]])
     native.filegroup(name = "nothing")
     for name in COMPILERS:
         native.filegroup(name = name + "_files", srcs = [name + ".sh", "ar.sh"])
     for name, build in BUILDS.items():
         files = build.compiler + "_files"
-        _config(name = name + "_config", build = name)
+        _config(name = name + "_config", build = name, system_includes = system_includes)
         cc_toolchain(
             name = name + "_cc",
             toolchain_config = name + "_config",
