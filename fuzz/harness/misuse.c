@@ -77,6 +77,18 @@ static void check_path_in_report(size_t context) {
     REQUIRE(length < 130 || said("context \"..."));
 }
 
+/* With red zones, a later chunk can take a dead one's slot and yet not cover its address. */
+static bool slot_may_be_reused(size_t dead) {
+    const ModelChunk *old = &model.chunks[dead];
+    for (size_t later = dead + 1; debug_variant() && later < model.chunk_count; later++) {
+        uintptr_t address = model.chunks[later].address;
+        if (address + old->space > old->address && address < old->address + old->space &&
+            model.chunks[later].space == old->space)
+            return true;
+    }
+    return false;
+}
+
 static void use_dead_chunk(const Operation *op) {
     for (size_t i = 0; i < model.chunk_count; i++) {
         size_t slot = model.chunk_count - 1 - (op->subject + i) % model.chunk_count;
@@ -86,7 +98,7 @@ static void use_dead_chunk(const Operation *op) {
         expect_refusal(op, slot, 0);
         const ModelContext *context = &model.contexts[chunk->context];
         if (context->live && context->life == chunk->life && context->kind == MCXT_KIND_ALLOCSET &&
-            is_searched(chunk->context))
+            is_searched(chunk->context) && !slot_may_be_reused(slot))
             EXPECT(said("a double free"));
         return;
     }

@@ -72,11 +72,11 @@ typedef struct mcxt_context_debug {
     mcxt_quick_ranges quick;
     char *oldest_freed; /* the quarantine of slots */
     char *newest_freed;
-    size_t oldest_space;
     mcxt_freed quarantined;
     uint64_t serial;
     uint64_t first_release; /* the serial number of its first block in quarantine, or 0 */
     uint64_t reset_event;
+    uint32_t oldest_space; /* the bytes of oldest_freed's slot */
     bool deleting;
     void *tool;
     const mcxt_block *home; /* so that a leak search finds it */

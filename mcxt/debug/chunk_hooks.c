@@ -132,7 +132,7 @@ static void hold_slot(const mcxt_chunk *chunk) {
         mcxt_link_write(debug->newest_freed, chunk->slot);
     } else {
         debug->oldest_freed = chunk->slot;
-        debug->oldest_space = space;
+        debug->oldest_space = (uint32_t)space;
     }
     debug->newest_freed = chunk->slot;
     debug->quarantined.bytes += space;
@@ -189,7 +189,7 @@ static void make_oldest(MemoryContext context, char *slot) {
         __builtin_prefetch(after + 64);
     }
     mcxt_tag tag = held_slot_tag(context, slot);
-    debug->oldest_space = slot_space(slot, tag, mcxt_tag_block(slot, tag));
+    debug->oldest_space = (uint32_t)slot_space(slot, tag, mcxt_tag_block(slot, tag));
 }
 
 MCXT_UNCHECKED char *mcxt_hook_take_oldest_slot(MemoryContext context) {

@@ -4,6 +4,9 @@
  */
 #include "mcxt/kinds/allocset.h"
 
+_Static_assert(sizeof(mcxt_block) + sizeof(mcxt_allocset) <= MCXT_MIN_BLOCK_SIZE,
+               "a context must fit in the smallest block, in the debug variants too");
+
 static void allocset_start(MemoryContext context) {
     ((mcxt_allocset *)context)->freelists16 = NULL;
     ((mcxt_allocset *)context)->pages = NULL;
