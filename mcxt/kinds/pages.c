@@ -13,6 +13,7 @@ static void list_page(mcxt_page *page, mcxt_page **link) {
 }
 
 static void unlist_page(mcxt_page *page) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a listed page has a link. */
     *page->link = page->next;
     if (page->next != NULL)
         page->next->link = page->link;
