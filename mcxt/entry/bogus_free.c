@@ -51,7 +51,9 @@ static void identify_by_headers(const char *pointer, const mcxt_block *block,
     finding->has_path = true;
     mcxt_path_write(&finding->path, context);
     if (pointer >= mcxt_block_top(block)) {
-        bool was_freed = mcxt_tag_is_from(mcxt_tag_of(pointer), block);
+        /* Under any key: the block may have been given up when it emptied, and taken again. */
+        bool was_freed = (mcxt_tag_of(pointer) & (MCXT_TAG_MAGIC_MASK | MCXT_HEADER_FREE)) ==
+                         (MCXT_TAG_MAGIC | MCXT_HEADER_FREE);
         finding->what = was_freed ? MCXT_FOUND_FREED : MCXT_FOUND_RESET;
         return;
     }
