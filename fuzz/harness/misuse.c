@@ -116,8 +116,9 @@ static void use_live_chunk(const Operation *op, size_t slot) {
         return;
     if (chunk->freeable)
         EXPECT(said("it is an interior pointer"));
-    /* In release, a Generation's old header can outlast its chunk in a nofree chunk's padding. */
-    else if (!debug_variant() && model.contexts[chunk->context].kind == MCXT_KIND_GENERATION)
+    /* In release, an old header can survive in padding: a Generation's, or one left in malloc. */
+    else if (!debug_variant() && (model.contexts[chunk->context].kind == MCXT_KIND_GENERATION ||
+                                  chunk->supply == FROM_MALLOC))
         EXPECT(said("nofree") || said("already freed"));
     else
         EXPECT(said("nofree"));
