@@ -17,8 +17,9 @@ static const mcxt_methods *const methods_by_kind[] = {
 
 static bool block_size_is_valid(const char *name, const char *what, size_t size, size_t least,
                                 size_t most) {
-    return (size >= least && size <= most) ||
-           REFUSE("invalid %s %zu for memory context \"%s\": it must be from %zu to %zu", what,
+    if (size >= least && size <= most)
+        return true;
+    return REFUSE("invalid %s %zu for memory context \"%s\": it must be from %zu to %zu", what,
                   size, name, least, most);
 }
 
@@ -28,9 +29,9 @@ static bool slab_sizes_are_valid(const char *name, const MemoryContextOptions *o
                              LARGEST_BLOCK_SETTING))
         return false;
     /* The same answer in every variant: the debug ones enlarge a block if they must. */
-    return options->init_block_size >=
-               MCXT_ROUND8(options->chunk_size) + MCXT_SLAB_BLOCK_OVERHEAD ||
-           REFUSE("block size %zu for slab is too small for %zu-byte chunks, in \"%s\"",
+    if (options->init_block_size >= MCXT_ROUND8(options->chunk_size) + MCXT_SLAB_BLOCK_OVERHEAD)
+        return true;
+    return REFUSE("block size %zu for slab is too small for %zu-byte chunks, in \"%s\"",
                   options->init_block_size, options->chunk_size, name);
 }
 
