@@ -6,6 +6,7 @@ filegroup(
         "consumer.c",
         "support.py",
     ],
+    visibility = ["//ci/compat:__pkg__"],
 )
 
 mcxt_binary(
