@@ -25,6 +25,11 @@ COMPAT = Path("ci/compat").absolute()
 RELEASE = COMPAT / sys.argv.pop(1)
 FROZEN = ("-DFROZEN_HEADER", f"-I{RELEASE}/include")
 
+CMAKE_PROJECT = f"""cmake_minimum_required(VERSION 3.16)
+project(consumer C)
+find_package(mcxt {RELEASE.name} REQUIRED)
+"""
+
 
 def version_of(folder):
     return [int(part) for part in folder.name.split(".")]
@@ -87,6 +92,11 @@ class Records(unittest.TestCase):
                 path = installed() / "lib" / name
                 self.assertIn(f"soname: [{name}]", run("readelf", "--dynamic", path))
                 self.assertEqual(set(lines_of("exports.txt")) - symbols(path, defined=True), set())
+
+    def test_cmake_finds_the_package_by_the_version_of_the_release(self):
+        project = new_folder()
+        (project / "CMakeLists.txt").write_text(CMAKE_PROJECT)
+        run("cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={installed()}", cwd=project)
 
     def test_the_program_uses_every_symbol(self):
         self.assertEqual(set(lines_of("exports.txt")) - symbols(optimised(), defined=False), set())

@@ -10,9 +10,9 @@
 
 /** The version of this header, in parts and as text. */
 #define MCXT_VERSION_MAJOR 0
-#define MCXT_VERSION_MINOR 1
+#define MCXT_VERSION_MINOR 2
 #define MCXT_VERSION_PATCH 0
-#define MCXT_VERSION "0.1.0"
+#define MCXT_VERSION "0.2.0"
 
 /* Private spellings of what differs between C and C++, and of compiler attributes. */
 #ifdef __cplusplus
