@@ -1,4 +1,5 @@
 exports_files([
+    "CMakeLists.txt",
     "MODULE.bazel",
     "README.md",
     "docs/debugging.md",

@@ -7,7 +7,13 @@ package(default_visibility = [
     "//fuzz/test:__pkg__",
 ])
 
-exports_files(["amalgamate.py"])
+filegroup(
+    name = "amalgamator",
+    srcs = [
+        "amalgamate.py",
+        "gnu_source.h",
+    ],
+)
 
 library_sources(
     name = "sources",
@@ -22,7 +28,10 @@ genrule(
         "mcxt.h",
     ],
     cmd = "$(location amalgamate.py) $(RULEDIR) $(SRCS)",
-    tools = ["amalgamate.py"],
+    tools = [
+        "amalgamate.py",
+        "gnu_source.h",
+    ],
 )
 
 installed_libraries(name = "libraries")
@@ -30,6 +39,7 @@ installed_libraries(name = "libraries")
 filegroup(
     name = "common",
     srcs = [
+        "amalgamate.py",
         "mcxt.h",
         "payload.py",
         ":sources",
@@ -52,5 +62,6 @@ sh_binary(
     data = [
         "mcxt.c",
         ":common",
+        "//:CMakeLists.txt",
     ],
 )

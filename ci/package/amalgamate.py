@@ -4,21 +4,19 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 PUBLIC_FOLDER = "mcxt/include"
-PUBLIC_HEADER = "mcxt/include/mcxt/mcxt.h"
+HEADER_FOLDER = "mcxt/include/mcxt"
+GNU_SOURCE = Path(__file__).with_name("gnu_source.h")
 
 BANNER = "/* Generated from mcxt's sources by ci/package/amalgamate.py. Edit those, not this. */\n"
 SOURCE_START = """/*
  * Compile this file with any C11 compiler, and link with -pthread. For a debug variant, define one
  * of MEMORY_CONTEXT_CHECKING, MCXT_VALGRIND, MCXT_ASAN and MCXT_MSAN.
  */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE 1
-#endif
-#include "mcxt.h"
+
 """
 HEADERS_START = """
 /* Each variant leaves some inline functions unused, which clang forgives only in a header. */
@@ -37,8 +35,11 @@ INCLUDE_GUARD = re.compile(r"^#ifndef (\w+)\n#define \1\n", re.MULTILINE)
 class Joiner:
     """Replaces each include of one of the library's own files with that file's text."""
 
-    def __init__(self, files: dict[str, str]) -> None:
-        self.files = files
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.files = {path: Path(path).read_text("utf-8") for path in paths}
+        self.public_headers = [
+            path for path in self.files if os.path.dirname(path) == HEADER_FOLDER
+        ]
 
     def resolve(self, includer: str, line: str) -> str:
         """Returns the library's file that a line includes, or an empty string."""
@@ -71,10 +72,20 @@ class Joiner:
         for line, included, conditional in self.lines(path):
             if not included:
                 parts.append(line)
+            elif included in self.public_headers and path.startswith(HEADER_FOLDER):
+                # These are shipped side by side, in a folder that may have any name.
+                parts.append(f'#include "{os.path.basename(included)}"\n')
             else:
                 # What an #if may leave out has to be repeated for the next file that needs it.
                 parts.append(self.expand(included, set(present) if conditional else present))
         return "".join(parts)
+
+    def headers(self) -> dict[str, str]:
+        """Returns each header at the top of the public folder, by name, joined with its parts."""
+        return {
+            os.path.basename(path): BANNER + self.expand(path, set())
+            for path in self.public_headers
+        }
 
     def source(self, paths: list[str], present: set[str]) -> str:
         """Returns the given C files as one."""
@@ -94,12 +105,13 @@ class Joiner:
 
 
 def main(output: str, *paths: str) -> None:
-    joiner = Joiner({path: Path(path).read_text("utf-8") for path in paths})
+    joiner = Joiner(paths)
     present: set[str] = set()
-    header = joiner.expand(PUBLIC_HEADER, present)
+    header = joiner.expand(f"{HEADER_FOLDER}/mcxt.h", present)
     source = joiner.source([path for path in paths if path.endswith(".c")], present)
     Path(output, "mcxt.h").write_text(BANNER + header, "utf-8")
-    Path(output, "mcxt.c").write_text(BANNER + SOURCE_START + source, "utf-8")
+    start = BANNER + SOURCE_START + GNU_SOURCE.read_text("utf-8") + '\n#include "mcxt.h"\n'
+    Path(output, "mcxt.c").write_text(start + source, "utf-8")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Writes mcxt-VERSION.tar.gz, which holds the whole library as mcxt.c and mcxt.h."""
+"""Writes mcxt-VERSION.tar.gz, which holds the whole library as mcxt.c and its headers."""
 
 import argparse
 import gzip
 import io
 import sys
 import tarfile
+from pathlib import Path
 
 import payload
 
@@ -29,7 +30,10 @@ def main() -> None:
     folder = parser.parse_args().folder
 
     name = f"mcxt-{payload.version()}"
-    files = {"mcxt.c": (payload.BUILT / "mcxt.c").read_bytes(), **payload.headers()}
+    files = {
+        path.name: path.read_bytes() for path in (payload.BUILT / "mcxt.c", Path("CMakeLists.txt"))
+    }
+    files.update(payload.headers())
     path = folder / f"{name}.tar.gz"
     try:
         folder.mkdir(parents=True, exist_ok=True)

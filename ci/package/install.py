@@ -11,12 +11,23 @@ from pathlib import Path
 
 import payload
 
+# The folders that the loader searches by itself.
+SYSTEM_LIBDIR = re.compile(r"/usr/lib(32|64|x32|/\w+-linux-\w+)?")
+
 
 @dataclass
 class Variant:
     name: str
     library: str
     flags: list[str]
+
+
+@dataclass
+class Layout:
+    """Where programs will find the files. The folder of the libraries is relative to the prefix."""
+
+    prefix: Path
+    libdir: Path
 
 
 class Installer:
@@ -44,63 +55,98 @@ def render(template: str, **values: str) -> bytes:
     return os.fsencode(re.sub(r"@(\w+)@", lambda name: values[name[1].lower()], text))
 
 
-def install_variant(installer: Installer, prefix: Path, variant: Variant, version: str) -> None:
+def escape_for_pkg_config(path: Path) -> str:
+    return re.sub(r"""([\s\\'"#])""", r"\\\1", str(path))
+
+
+def install_variant(installer: Installer, layout: Layout, variant: Variant, version: str) -> None:
     static, shared = f"lib{variant.library}.a", f"lib{variant.library}.so"
     soname = f"{shared}.{version.split('.')[0]}"
-    installer.write(f"lib/{static}", (payload.BUILT / static).read_bytes())
-    installer.write(f"lib/{shared}.{version}", (payload.BUILT / shared).read_bytes())
-    installer.link(f"lib/{soname}", f"{shared}.{version}")
-    installer.link(f"lib/{shared}", soname)
+    libdir = layout.libdir
+    installer.write(f"{libdir}/{static}", (payload.BUILT / static).read_bytes())
+    installer.write(f"{libdir}/{shared}.{version}", (payload.BUILT / shared).read_bytes())
+    installer.link(f"{libdir}/{soname}", f"{shared}.{version}")
+    installer.link(f"{libdir}/{shared}", soname)
     package = render(
         "mcxt.pc.in",
-        prefix=re.sub(r"""([\s\\'"#])""", r"\\\1", str(prefix)),
+        prefix=escape_for_pkg_config(layout.prefix),
+        libdir=escape_for_pkg_config(libdir),
         library=variant.library,
         variant=variant.name,
         version=version,
         flags="".join(f" {flag}" for flag in variant.flags),
-        # The loader searches /usr by itself.
-        rpath="" if prefix == Path("/usr") else " -Wl,-rpath,${libdir}",
+        rpath=""
+        if SYSTEM_LIBDIR.fullmatch(str(layout.prefix / libdir))
+        else " -Wl,-rpath,${libdir}",
     )
-    installer.write(f"lib/pkgconfig/{variant.library}.pc", package)
+    installer.write(f"{libdir}/pkgconfig/{variant.library}.pc", package)
 
 
-def install_cmake_package(installer: Installer, variants: list[Variant], version: str) -> None:
-    imports = "\n".join(f"_mcxt_import({' '.join([v.library, *v.flags])})" for v in variants)
+def pointer_size() -> int:
+    """Returns that of the libraries. An ELF file's fifth byte is 1 for 32 bits, and 2 for 64."""
+    return 4 * (payload.BUILT / "libmcxt.so").read_bytes()[4]
+
+
+def install_cmake_package(
+    installer: Installer, libdir: Path, variants: list[Variant], version: str
+) -> None:
+    values = {
+        "imports": "\n".join(f"_mcxt_import({' '.join([v.library, *v.flags])})" for v in variants),
+        "version": version,
+        "major": version.split(".", maxsplit=1)[0],
+        "pointer_size": str(pointer_size()),
+        "up_to_prefix": "/".join(".." for _ in libdir.parts),
+    }
     for name in ("mcxt-config.cmake", "mcxt-config-version.cmake"):
-        text = render(f"{name}.in", imports=imports, version=version, major=version.split(".")[0])
-        installer.write(f"lib/cmake/mcxt/{name}", text)
+        installer.write(f"{libdir}/cmake/mcxt/{name}", render(f"{name}.in", **values))
 
 
-def install(installer: Installer, prefix: Path, version: str) -> None:
+def install(installer: Installer, layout: Layout, version: str) -> None:
     described = json.loads((payload.BUILT / "variants.json").read_bytes())
     variants = [Variant(**fields) for fields in described]
     for name, content in payload.headers().items():
         installer.write(f"include/mcxt/{name}", content)
     for variant in variants:
-        install_variant(installer, prefix, variant, version)
-    install_cmake_package(installer, variants, version)
+        install_variant(installer, layout, variant, version)
+    install_cmake_package(installer, layout.libdir, variants, version)
     installer.write("share/mcxt/mcxt_gdb.py", Path("mcxt/debugger/mcxt_gdb.py").read_bytes())
 
 
-def main() -> None:
+def parse_layout() -> Layout:
     parser = argparse.ArgumentParser(
         prog="ci/bazelw run //:install --",
         description=__doc__,
         epilog="If DESTDIR is set, the files go under DESTDIR/PREFIX and still name PREFIX.",
     )
     parser.add_argument("prefix", metavar="PREFIX", type=payload.user_path, help="e.g. ~/.local")
-    prefix = parser.parse_args().prefix
+    parser.add_argument(
+        "--libdir",
+        metavar="DIR",
+        default="lib",
+        help="the libraries' folder under PREFIX: lib by default; e.g. lib64, lib/x86_64-linux-gnu",
+    )
+    arguments = parser.parse_args()
+    libdir = Path(os.path.normpath(arguments.prefix / os.path.expanduser(arguments.libdir)))
+    if arguments.prefix not in libdir.parents:
+        parser.error(f"--libdir is {libdir}, which is not a folder inside {arguments.prefix}")
+    return Layout(arguments.prefix, libdir.relative_to(arguments.prefix))
+
+
+def main() -> None:
+    layout = parse_layout()
+    prefix = layout.prefix
     staging = os.environ.get("DESTDIR")
     root = payload.user_path(staging) / prefix.relative_to("/") if staging else prefix
 
     os.umask(0o022)
     version = payload.version()
     try:
-        install(Installer(root), prefix, version)
+        install(Installer(root), layout, version)
     except OSError as error:
         sys.exit(f"cannot install in {root}: {error.filename}: {error.strerror}")
     print(f"Installed mcxt {version} in {root}")
-    print(f"If pkg-config does not find it, add {prefix}/lib/pkgconfig to PKG_CONFIG_PATH.")
+    packages = prefix / layout.libdir / "pkgconfig"
+    print(f"If pkg-config does not find it, add {packages} to PKG_CONFIG_PATH.")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import os
 import re
 from pathlib import Path
 
+import amalgamate
+
 BUILT = Path("ci/package")
 
 
@@ -16,8 +18,9 @@ def version() -> str:
 
 def headers() -> dict[str, bytes]:
     """Returns the public headers, by name."""
-    paths = [BUILT / "mcxt.h", Path("mcxt/include/mcxt/mcxt.hpp")]
-    return {path.name: path.read_bytes() for path in paths}
+    paths = Path(amalgamate.HEADER_FOLDER).rglob("*")
+    joiner = amalgamate.Joiner(str(path) for path in paths if path.is_file())
+    return {name: text.encode() for name, text in joiner.headers().items()}
 
 
 def user_path(argument: str) -> Path:

@@ -3,6 +3,7 @@ load("//ci:defs.bzl", "mcxt_binary")
 filegroup(
     name = "support",
     srcs = [
+        "cmake_project.py",
         "consumer.c",
         "support.py",
     ],
@@ -40,8 +41,12 @@ sh_test(
         data = [":support"] + data,
     )
     for name, data in {
-        "amalgamate_test": ["//ci/package:amalgamate.py"],
-        "dist_test": ["//ci/package:dist"],
+        "amalgamate_test": ["//ci/package:amalgamator"],
+        "dist_test": [
+            "//ci/package:dist",
+            "//ci/package:install",
+        ],
+        "find_package_test": ["//ci/package:install"],
         "install_test": [
             "pg_query.c",
             "unload.c",
@@ -59,6 +64,26 @@ sh_test(
     }.items()
 ]
 
+# These read the whole checkout, so they can be neither sandboxed nor cached.
+WHOLE_CHECKOUT = [
+    "external",
+    "local",
+]
+
+sh_test(
+    name = "subproject_test",
+    srcs = ["subproject_test.py"],
+    args = ["$(rootpaths //ci/package:sources)"],
+    data = [
+        ":support",
+        "//:MODULE.bazel",
+        "//ci/package:dist",
+        "//ci/package:install",
+        "//ci/package:sources",
+    ],
+    tags = WHOLE_CHECKOUT,
+)
+
 sh_test(
     name = "bazel_test",
     srcs = ["bazel_test.py"],
@@ -68,9 +93,5 @@ sh_test(
         "//:MODULE.bazel",
         "@host_bazel//:bazel",
     ],
-    # It reads the whole checkout, so it can be neither sandboxed nor cached.
-    tags = [
-        "external",
-        "local",
-    ],
+    tags = WHOLE_CHECKOUT,
 )

@@ -6,7 +6,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from support import CONSUMER, check_consumer, new_folder, run
+from support import CONSUMER, check_consumer, commit_checkout, new_folder, run
 
 BAZEL = Path(sys.argv.pop(1)).absolute()
 
@@ -34,18 +34,6 @@ BUILD = """
     ]
 ]
 """
-
-
-def commit_checkout():
-    """Returns a new repository that holds the checkout as it stands, and its commit."""
-    checkout = Path("MODULE.bazel").resolve().parent
-    remote = new_folder() / "mcxt"
-    shutil.copytree(checkout, remote, ignore=shutil.ignore_patterns(".git", "bazel-*", "corp*"))
-    git = ["git", "-C", remote, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    run(*git, "init")
-    run(*git, "add", ".")
-    run(*git, "commit", "--message=Snapshot")
-    return remote, run(*git, "rev-parse", "HEAD").strip()
 
 
 class BazelProject(unittest.TestCase):

@@ -18,29 +18,11 @@ from support import (
     compilers,
     installed,
     library,
+    needed_libraries,
     new_folder,
     pkg_config,
     run,
 )
-
-CMAKE_PROJECT = """cmake_minimum_required(VERSION 3.16)
-project(consumer C)
-find_package(mcxt 99 QUIET)
-if(mcxt_FOUND)
-  message(FATAL_ERROR "a later version was accepted")
-endif()
-find_package(mcxt {version} REQUIRED)
-foreach(name mcxt mcxt-static mcxt-checking mcxt-asan-static)
-  add_executable(${{name}} "{source}")
-  target_link_libraries(${{name}} mcxt::${{name}})
-endforeach()
-target_compile_options(mcxt-asan-static PRIVATE -fsanitize=address)
-target_link_options(mcxt-asan-static PRIVATE -fsanitize=address)
-"""
-
-
-def needed_libraries(program):
-    return re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", program))
 
 
 class Installing(unittest.TestCase):
@@ -63,14 +45,39 @@ class Installing(unittest.TestCase):
         self.assertIn("prefix=/usr\n", package)
         self.assertNotIn("rpath", package)
 
+    def test_the_libraries_go_in_a_chosen_folder(self):
+        for given, libdir in ("lib64", "lib64"), ("{}/lib/other abi/", "lib/other abi"):
+            with self.subTest(given=given):
+                prefix = new_folder()
+                run(PACKAGE / "install", prefix, f"--libdir={given.format(prefix)}")
+                outside = [
+                    path for path in prefix.rglob("*") if prefix / libdir not in path.parents
+                ]
+                folders = {path.parent.relative_to(prefix) for path in outside if path.is_file()}
+                self.assertEqual(folders, {Path("include/mcxt"), Path("share/mcxt")})
+                flags = pkg_config("--cflags", "--libs", "mcxt", libdir=prefix / libdir)
+                check_consumer(build("cc", CONSUMER, *flags), "release")
+
+    def test_a_run_path_is_given_just_where_the_loader_would_not_look(self):
+        for libdir, needed in ("lib64", False), ("lib/x86_64-linux-gnu", False), ("lib/mcxt", True):
+            staging = new_folder()
+            run(PACKAGE / "install", "/usr", "--libdir", libdir, DESTDIR=str(staging))
+            package = (staging / "usr" / libdir / "pkgconfig/mcxt.pc").read_text()
+            self.assertEqual("rpath" in package, needed, package)
+
     def test_bad_destinations_are_explained(self):
         file = new_folder() / "file"
         file.touch()
-        for arguments, message in ([], "required"), ([""], "empty"), ([file], "Not a directory"):
+        prefix = new_folder() / "prefix"
+        cases = [([], "required"), ([""], "empty"), ([file], "Not a directory")]
+        for libdir in "", "../lib", file.parent:
+            cases.append(([prefix, f"--libdir={libdir}"], "not a folder inside"))
+        for arguments, message in cases:
             result = attempt(PACKAGE / "install", *arguments)
             self.assertNotEqual(result.returncode, 0)
             self.assertIn(message, result.stderr)
             self.assertNotIn("Traceback", result.stderr)
+        self.assertFalse(prefix.exists())
 
 
 class Consuming(unittest.TestCase):
@@ -121,19 +128,6 @@ class Consuming(unittest.TestCase):
                     "-xc++",
                     "/dev/null",
                 )
-
-    def test_cmake(self):
-        project = new_folder()
-        (version,) = pkg_config("--modversion", "mcxt")
-        text = CMAKE_PROJECT.format(version=version, source=CONSUMER)
-        (project / "CMakeLists.txt").write_text(text)
-        run("cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={installed()}", cwd=project)
-        run("cmake", "--build", "out", cwd=project)
-        check_consumer(project / "out/mcxt", "release")
-        check_consumer(project / "out/mcxt-static", "release")
-        check_consumer(project / "out/mcxt-checking", "checking")
-        check_consumer(project / "out/mcxt-asan-static", "asan")
-        self.assertNotIn("mcxt", " ".join(needed_libraries(project / "out/mcxt-static")))
 
     def test_the_gdb_script_reads_the_installed_library(self):
         program = build("cc", CONSUMER, *pkg_config("--cflags", "--libs", "mcxt"))

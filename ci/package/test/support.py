@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -79,8 +80,42 @@ def installed():
     return folder / "a prefix"
 
 
-def pkg_config(*arguments):
-    path = str(installed() / "lib/pkgconfig")
+def make_archive(root=PACKAGE.parent.parent):
+    """Returns the archive that //:dist makes, given the root of its runfiles."""
+    folder = new_folder()
+    run(root / "ci/package/dist", "out", cwd=root, BUILD_WORKING_DIRECTORY=str(folder))
+    (archive,) = (folder / "out").glob("mcxt-*.tar.gz")
+    return archive
+
+
+def unpack(archive):
+    """Returns the folder that an archive holds."""
+    folder = new_folder()
+    run("tar", "-xf", archive, cwd=folder)
+    return folder / archive.name.removesuffix(".tar.gz")
+
+
+def commit_checkout():
+    """Returns a new repository that holds the checkout as it stands, and its commit.
+
+    Only a test that runs outside the sandbox can reach the checkout.
+    """
+    checkout = Path("MODULE.bazel").resolve().parent
+    remote = new_folder() / "mcxt"
+    shutil.copytree(checkout, remote, ignore=shutil.ignore_patterns(".git", "bazel-*", "corp*"))
+    git = ["git", "-C", remote, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    run(*git, "init")
+    run(*git, "add", ".")
+    run(*git, "commit", "--message=Snapshot")
+    return remote, run(*git, "rev-parse", "HEAD").strip()
+
+
+def needed_libraries(program):
+    return re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", program))
+
+
+def pkg_config(*arguments, libdir=None):
+    path = str((libdir or installed() / "lib") / "pkgconfig")
     return shlex.split(run("pkg-config", *arguments, PKG_CONFIG_PATH=path))
 
 

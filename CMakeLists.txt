@@ -1,0 +1,93 @@
+# For add_subdirectory and FetchContent, in a checkout or in the release archive. It gives the
+# targets of the installed package: mcxt::mcxt, mcxt::mcxt-asan-static and so on. Only those that a
+# project links are compiled. mcxt's own tests and installer use Bazel.
+cmake_minimum_required(VERSION 3.16)
+project(mcxt LANGUAGES C)
+
+if(TARGET mcxt::mcxt)
+  return()
+endif()
+
+find_package(Threads REQUIRED)
+
+if(EXISTS "${PROJECT_SOURCE_DIR}/mcxt.c")
+  # The archive's headers lie beside its one source, but programs look for them in mcxt/.
+  set(sources mcxt.c)
+  set(version_header mcxt.h)
+  set(include_folder "${PROJECT_BINARY_DIR}/include")
+  file(GLOB headers RELATIVE "${PROJECT_SOURCE_DIR}" *.h *.hpp)
+  foreach(header IN LISTS headers)
+    configure_file("${header}" "${include_folder}/mcxt/${header}" COPYONLY)
+  endforeach()
+else()
+  # The sources are the C files of each folder that declares a layer to Bazel.
+  set(sources "")
+  set(version_header mcxt/include/mcxt/api/types.h)
+  set(include_folder "${PROJECT_SOURCE_DIR}/mcxt/include")
+  file(GLOB packages CONFIGURE_DEPENDS */BUILD mcxt/*/BUILD)
+  foreach(package IN LISTS packages)
+    file(STRINGS "${package}" declares_layer REGEX "^mcxt_layer\\(")
+    if(declares_layer)
+      get_filename_component(layer "${package}" DIRECTORY)
+      file(GLOB layer_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" "${layer}/*.c")
+      list(APPEND sources ${layer_sources})
+    endif()
+  endforeach()
+endif()
+
+file(STRINGS "${version_header}" version REGEX "^#define MCXT_VERSION ")
+string(REGEX MATCH "([0-9]+)[0-9.]+" version "${version}")
+set(major "${CMAKE_MATCH_1}")
+
+set(compile_options -ffunction-sections)
+set(link_options "")
+if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+  list(APPEND compile_options -fno-semantic-interposition)
+  # A thread's exit runs the library's code, so dlclose must leave it mapped.
+  set(link_options LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+endif()
+# With no build type, CMake would leave the allocator unoptimised.
+if(NOT CMAKE_C_FLAGS MATCHES "(^| )-O")
+  list(APPEND compile_options "$<$<CONFIG:>:-O2>")
+endif()
+# A project's warning flags, -Werror among them, are meant for its own code.
+list(APPEND compile_options -w)
+
+# USERS are compiler flags for the library and for what links it, and LIBRARY for the library alone.
+function(_mcxt_variant library)
+  cmake_parse_arguments(PARSE_ARGV 1 flags "" "" "USERS;LIBRARY")
+  add_library(lib${library} SHARED EXCLUDE_FROM_ALL ${sources})
+  add_library(lib${library}-static STATIC EXCLUDE_FROM_ALL ${sources})
+  set_target_properties(lib${library} PROPERTIES VERSION "${version}" SOVERSION "${major}")
+  target_link_options(lib${library} PRIVATE ${link_options})
+  foreach(name ${library} ${library}-static)
+    add_library(mcxt::${name} ALIAS lib${name})
+    set_target_properties(lib${name} PROPERTIES
+      OUTPUT_NAME ${library}
+      C_STANDARD 11
+      C_VISIBILITY_PRESET hidden
+      POSITION_INDEPENDENT_CODE ON
+      # Files reuse the names of their own macros.
+      UNITY_BUILD OFF)
+    target_compile_definitions(lib${name} PRIVATE _GNU_SOURCE)
+    target_compile_options(lib${name}
+      PUBLIC ${flags_USERS}
+      PRIVATE ${compile_options} ${flags_LIBRARY})
+    target_include_directories(lib${name} BEFORE PRIVATE "${include_folder}" "${PROJECT_SOURCE_DIR}")
+    target_include_directories(lib${name} SYSTEM INTERFACE "$<BUILD_INTERFACE:${include_folder}>")
+    target_link_libraries(lib${name} PRIVATE Threads::Threads)
+  endforeach()
+endfunction()
+
+# As in ci/variant/variants.bzl. A test compares these targets with the installed ones.
+set(whole_stacks -fno-omit-frame-pointer -fno-optimize-sibling-calls)
+_mcxt_variant(mcxt)
+_mcxt_variant(mcxt-checking USERS -DMEMORY_CONTEXT_CHECKING -g ${whole_stacks})
+_mcxt_variant(mcxt-valgrind USERS -DMCXT_VALGRIND -g -gdwarf-4 ${whole_stacks})
+_mcxt_variant(mcxt-asan USERS -DMCXT_ASAN -g ${whole_stacks})
+_mcxt_variant(mcxt-msan USERS -DMCXT_MSAN -g ${whole_stacks} LIBRARY -fsanitize=memory)
+
+if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  set_target_properties(libmcxt libmcxt-static PROPERTIES EXCLUDE_FROM_ALL OFF)
+  install(CODE [[message(FATAL_ERROR "To install mcxt, run ci/bazelw run //:install in a checkout")]])
+endif()
