@@ -11,13 +11,14 @@ endif()
 find_package(Threads REQUIRED)
 
 if(EXISTS "${PROJECT_SOURCE_DIR}/mcxt.c")
-  # The archive's headers lie beside its one source, but programs look for them in mcxt/.
-  set(sources mcxt.c)
-  set(version_header mcxt.h)
+  # Programs look for the headers in a folder named mcxt. The source is copied there too, since the
+  # files of every archive have the same date, and an upgrade would otherwise not be compiled.
   set(include_folder "${PROJECT_BINARY_DIR}/include")
-  file(GLOB headers RELATIVE "${PROJECT_SOURCE_DIR}" *.h *.hpp)
-  foreach(header IN LISTS headers)
-    configure_file("${header}" "${include_folder}/mcxt/${header}" COPYONLY)
+  set(sources "${include_folder}/mcxt/mcxt.c")
+  set(version_header mcxt.h)
+  file(GLOB names RELATIVE "${PROJECT_SOURCE_DIR}" mcxt.c *.h *.hpp)
+  foreach(name IN LISTS names)
+    configure_file("${name}" "${include_folder}/mcxt/${name}" COPYONLY)
   endforeach()
 else()
   # The sources are the C files of each folder that declares a layer to Bazel.

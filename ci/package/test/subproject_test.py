@@ -70,6 +70,17 @@ class Subproject(unittest.TestCase):
         project.check("mcxt", "mcxt-valgrind-static")
         self.check_shared_library(project.out / "_deps/mcxt-build/libmcxt.so")
 
+    def test_fetching_a_newer_archive_compiles_it(self):
+        newer = unpack(self.archive)
+        source = newer / "mcxt.c"
+        source.write_text(source.read_text() + "#error this is the newer archive\n")
+        run("tar", "--mtime=2000-01-01", "-czf", "newer.tar.gz", newer.name, cwd=newer.parent)
+        project = Project(FETCH.format('URL "${archive}"'), DEBUG, f"-Darchive={self.archive}")
+        project.build("libmcxt")
+        run("cmake", f"-Darchive={newer.parent}/newer.tar.gz", project.out)
+        with self.assertRaisesRegex(AssertionError, "this is the newer archive"):
+            project.build("libmcxt")
+
     def test_fetching_from_git(self):
         origin = f'GIT_REPOSITORY "file://{self.remote}" GIT_TAG {self.commit}'
         project = self.configure(FETCH.format(origin), DEBUG)
