@@ -18,6 +18,7 @@ filegroup(
             "*.py",
             "driver/*.py",
             "peers/**",
+            "pg_query/*",
             "workloads/*",
         ],
     ),

@@ -8,6 +8,8 @@
  *   region_alloc(r, size)              from the region opened last
  *   region_reset(r), region_close(r)
  *   region_free(r, chunk), region_resize(r, chunk, size)    unless PEER_CANNOT_FREE
+ *   region_alloc_aligned(r, size, alignment)                for workloads/held.c
+ *   region_usable_size(chunk)          a macro, where the allocator can tell
  *
  * A peer may also define any of the macros below, where it has a faster or more fitting way.
  */
@@ -48,6 +50,11 @@ typedef enum Kind { KIND_ALLOCSET, KIND_GENERATION, KIND_SLAB, KIND_BUMP, KIND_N
 /** Allocates zeroed memory. */
 #ifndef region_alloc_zero
 #define region_alloc_zero(region, size) memset(region_alloc(region, size), 0, size)
+#endif
+
+/** Allocates a large zeroed array, which an allocator may know to be zero already. */
+#ifndef region_calloc
+#define region_calloc region_alloc_zero
 #endif
 
 /** Allocates from a KIND_NOFREE region. */

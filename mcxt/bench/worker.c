@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -44,6 +45,21 @@ static size_t read_kilobyte_field(const char *path, const char *field) {
 
 size_t resident_bytes(void) { return read_kilobyte_field("/proc/self/smaps_rollup", "Anonymous:"); }
 
+double resident_growth_bytes(void) {
+    size_t now = resident_bytes();
+    return now > resident_at_start ? (double)(now - resident_at_start) : 0;
+}
+
+void *worker_table(size_t bytes) {
+    size_t before = resident_bytes();
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
+    void *table = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+    if (table == MAP_FAILED)
+        worker_fail("can't map a workload's table");
+    resident_at_start += resident_bytes() - before;
+    return table;
+}
+
 static double peak_growth_bytes(void) {
     double peak = (double)read_kilobyte_field("/proc/self/status", "VmHWM:");
     double files = (double)read_kilobyte_field("/proc/self/status", "RssFile:");
@@ -57,12 +73,18 @@ static uint64_t now_ns(const Pass *pass) {
     return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
 }
 
-/* The instruction test has callgrind count between these two functions, by name. */
-static __attribute__((noinline)) void pass_start_clock(Pass *pass) {
+/* driver/callgrind.py counts between these two functions, by name. */
+__attribute__((noinline)) void pass_start_clock(Pass *pass) {
     pass->start_ns = now_ns(pass);
 }
 
 static __attribute__((noinline)) void pass_stop_clock(Pass *pass) { pass->stop_ns = now_ns(pass); }
+
+void pass_stop_once(Pass *pass, size_t operations) {
+    pass_stop_clock(pass);
+    pass->batches = 1;
+    pass->ops_per_batch = operations;
+}
 
 bool pass_next_batch(Pass *pass) {
     if (pass->batches_begun == 1)

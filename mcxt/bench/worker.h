@@ -48,11 +48,23 @@ int worker_serve(void);
 /** Whether to run another batch. The first batch warms the caches and is not timed. */
 bool pass_next_batch(Pass *pass);
 
+/** Starts timing, for a workload that runs once with no warm-up. */
+void pass_start_clock(Pass *pass);
+
+/** Stops that timing, which covered the given number of operations. */
+void pass_stop_once(Pass *pass, size_t operations);
+
 /** Adds a figure to the answer for the pass that is running. */
 void pass_report(const char *name, double value);
 
 /** The process's resident memory that no file backs, in bytes. */
 size_t resident_bytes(void);
+
+/** How far that has grown since the process started, not counting any worker_table. */
+double resident_growth_bytes(void);
+
+/** Zeroed, resident memory for a workload's own records, apart from the allocator under test. */
+void *worker_table(size_t bytes);
 
 /** Prints the message and ends the worker. */
 _Noreturn void worker_fail(const char *message);
@@ -86,8 +98,10 @@ BENCH_INLINE size_t random_small_size(uint64_t *state) {
                                         : 8 + random_below(state, 56);
 }
 
-/** The sizes of the "mix" workload. */
-#define MIX_SIZES 8, 16, 28, 36, 12, 4, 8, 64, 1024, 8, 24, 12, 8, 64, 16
+/** A size typical of a stored row: 1 to 64 bytes, but one time in three up to 256. */
+BENCH_INLINE size_t random_row_size(uint64_t *state) {
+    return 1 + random_below(state, random_below(state, 3) == 0 ? 256 : 64);
+}
 
 /*
  * Where a tight loop falls in a cache line can change its speed by a third. PLACED compiles an

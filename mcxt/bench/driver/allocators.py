@@ -19,19 +19,34 @@ class Library:
 
 
 @dataclass(frozen=True)
+class Bundle:
+    """More C files for a worker, which are compiled with its allocator's flags and headers."""
+
+    root: Path
+    patterns: tuple[str, ...]
+    excluded: str = ""  # a pattern
+    flags: Flags = ()
+
+    def files(self) -> list[Path]:
+        found = {path for pattern in self.patterns for path in self.root.glob(pattern)}
+        left_out = set(self.root.glob(self.excluded)) if self.excluded else set()
+        return sorted(path.relative_to(self.root) for path in found - left_out)
+
+
+@dataclass(frozen=True)
 class Allocator:
     """One way to use one allocator."""
 
     name: str
-    header: str  # in peers/
+    header: str  # in peers/, for the workloads that include region.h
     compiler: str = "gcc"
     flags: Flags = ()
     libs: Flags = ()
     library: Library | None = None
     needs: tuple[Need, ...] = ()
+    bundles: tuple[Bundle, ...] = ()
     launcher: Flags = ()
     host: str = ""  # a program to preload the worker into
-    new_process: bool = False  # leave glibc's thresholds as they are when a process starts
 
     @property
     def has_contexts(self) -> bool:
@@ -49,6 +64,24 @@ def mcxt(name: str, library: Library, *caller_flags: str) -> Allocator:
     return Allocator(name, "mcxt.h", library.compiler, flags, library=library, needs=needs)
 
 
+def as_columns(*allocators: Allocator) -> dict[str, Ways]:
+    return {allocator.name: (allocator,) for allocator in allocators}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The mcxt under test, and perhaps another checkout's to set beside it."""
+
+    library: Library
+    other: Library | None = None
+
+    def columns(self, name: str = "mcxt", *caller_flags: str) -> dict[str, Ways]:
+        allocators = [mcxt(name, self.library, *caller_flags)]
+        if self.other:
+            allocators.append(mcxt(f"other {name}", self.other, *caller_flags))
+        return as_columns(*allocators)
+
+
 def with_flags(library: Library, *flags: str) -> Library:
     return replace(library, flags=library.flags + flags)
 
@@ -57,6 +90,10 @@ def both_calls(allocator: Allocator) -> Ways:
     """Through palloc, and through MemoryContextAlloc, which takes a handle as the peers do."""
     flags = (*allocator.flags, "-DPEER_PASSES_CONTEXT")
     return allocator, replace(allocator, name=f"{allocator.name}, context passed", flags=flags)
+
+
+def malloc_face(allocator: Allocator) -> Allocator:
+    return replace(allocator, name=f"{allocator.name} malloc face", header="mcxt_malloc.h")
 
 
 def under_memcheck(allocator: Allocator) -> Allocator:
@@ -105,6 +142,7 @@ _TALLOC = Allocator(
     "talloc", "talloc.h", libs=("-l:libtalloc.a",), needs=(debian("libtalloc-dev", "talloc.h"),)
 )
 
+MIMALLOCS = ("mimalloc 2", "mimalloc 3")
 PEERS: dict[str, Ways] = {
     POSTGRESQL.name: (POSTGRESQL,),
     "mimalloc 2": _mimalloc("mimalloc 2", debian("libmimalloc-dev", "mimalloc.h")),

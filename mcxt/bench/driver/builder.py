@@ -98,12 +98,17 @@ class _Makefile:
     def worker(self, allocator: Allocator, source: Source) -> str:
         tree = self.tree(ROOT)
         flags = (*allocator.flags, "-fno-plt", f"-I{tree}")
-        own_flags = (*flags, *source.flags, f'-DBENCH_PEER="mcxt/bench/peers/{allocator.header}"')
         inputs = []
         # The library comes first, so that its code lies alike in every worker that links it.
         if allocator.library:
             inputs += self.library(allocator.library)
-            own_flags += (f"-I{self.tree(allocator.library.root)}/mcxt/include",)
+            flags += (f"-I{self.tree(allocator.library.root)}/mcxt/include",)
+        for bundle in allocator.bundles:
+            inputs += [
+                self.compile(allocator.compiler, flags + bundle.flags, f"{self.tree(bundle.root)}/{file}")
+                for file in bundle.files()
+            ]
+        own_flags = (*flags, *source.flags, f'-DBENCH_PEER="mcxt/bench/peers/{allocator.header}"')
         folder = f"{tree}/mcxt/bench"
         inputs += [
             self.compile(allocator.compiler, flags, f"{folder}/worker.c"),

@@ -60,8 +60,8 @@ def draw(shared: Comparison) -> str:
     width = _ACROSS * _PANEL_WIDTH + _MARGIN
     height = _TOP + -(-len(panels) // _ACROSS) * panel_height
     heading = (
-        "Nanoseconds per operation; shorter is better. Each allocator in its fastest ordinary way; "
-        "mcxt and PostgreSQL in an AllocSet."
+        "Nanoseconds per operation; shorter is better. mcxt through palloc, in an AllocSet; "
+        "each peer in its fastest ordinary way."
     )
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'

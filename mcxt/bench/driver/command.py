@@ -5,21 +5,23 @@ import os
 import re
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from . import chart, report
-from .allocators import Library
-from .builder import build
-from .comparison import Comparison, Effort
-from .measure import measure
-from .needs import CACHE, GCC, MAKE, ROOT, BenchError, obtain
-from .suites import SUITES, Subject
+from .allocators import Library, Subject
+from .builder import Program, build
+from .comparison import TIME, Comparison
+from .measure import command_line, measure
+from .needs import CACHE, GCC, MAKE, ROOT, VALGRIND, BenchError, obtain
+from .suites import RETIRED_SUITES, SUITES
 from .targets import verdicts
 
 _PAGE = ROOT / "docs/performance.md"
 _CHART = ROOT / "docs/performance.svg"
 _QUICK_ROUNDS = 2
 _QUICK_PASSES = 4
+_BATCHES_TO_PROFILE = 1000
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -52,6 +54,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         help="only the first column and those that match",
     )
     add("-q", "--quick", action="store_true", help="a few passes, for a rough answer")
+    add("-i", "--instructions", action="store_true", help="count instructions in place of time")
+    add("--commands", action="store_true", help="build the workers, and print how to run each")
     add("--cc", choices=("gcc", "clang"), default="gcc", help="the compiler for mcxt")
     add("--cflags", type=shlex.split, default=[], help="more flags for mcxt: --cflags='-O3 -g'")
     add("--against", type=_users_path, metavar="CHECKOUT", help="add another checkout's mcxt")
@@ -60,12 +64,27 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add("--publish", action="store_true", help="also update docs/performance.md and its chart")
     options = parser.parse_intermixed_args(arguments)
     for suite in options.suites:
+        if suite in RETIRED_SUITES:
+            parser.error(f"the suite '{suite}' is gone: {RETIRED_SUITES[suite]}")
         if suite not in SUITES:
             parser.error(f"there is no suite '{suite}'; the suites are {', '.join(SUITES)}")
-    narrowed = ("suites", "filter", "peers", "quick", "cflags", "against")
+    narrowed = ("suites", "filter", "peers", "quick", "instructions", "commands", "cflags", "against")
     if options.publish and (options.cc != "gcc" or any(vars(options)[name] for name in narrowed)):
         parser.error("--publish needs the whole benchmark with its default settings")
     return options
+
+
+def _count_instead(comparison: Comparison) -> None:
+    """Keeps the rows that time one thread. The targets are about time, so none is judged."""
+    comparison.rows = [
+        row
+        for row in comparison.rows
+        if row.figure == TIME
+        and not any(job.task.threads for jobs in row.cells.values() for job in jobs)
+    ]
+    comparison.effort = replace(comparison.effort, rounds=1, counted=True)
+    comparison.title += " (counted: each ns is an instruction, each ms a million)"
+    comparison.complete = False
 
 
 def _narrow(comparison: Comparison, options: argparse.Namespace) -> None:
@@ -73,7 +92,7 @@ def _narrow(comparison: Comparison, options: argparse.Namespace) -> None:
     if options.filter:
         comparison.rows = [row for row in rows if options.filter.search(row.name)]
     if options.peers:
-        own = re.compile(f"(other )?{re.escape(columns[0])}( palloc)?")
+        own = re.compile(f"(other )?{re.escape(columns[0])}( malloc face)?")
         kept = {*filter(own.fullmatch, columns), *filter(options.peers.search, columns)}
         for row in comparison.rows:
             row.cells = {column: jobs for column, jobs in row.cells.items() if column in kept}
@@ -81,7 +100,9 @@ def _narrow(comparison: Comparison, options: argparse.Namespace) -> None:
     if options.quick:
         full = comparison.effort
         rounds, passes = min(full.rounds, _QUICK_ROUNDS), min(full.passes, _QUICK_PASSES)
-        comparison.effort = Effort(rounds, passes, full.pass_ms)
+        comparison.effort = replace(full, rounds=rounds, passes=passes)
+    if options.instructions and not comparison.effort.counted:
+        _count_instead(comparison)
 
 
 def _plan(options: argparse.Namespace) -> list[Comparison]:
@@ -93,7 +114,8 @@ def _plan(options: argparse.Namespace) -> list[Comparison]:
         _narrow(comparison, options)
     comparisons = [comparison for comparison in comparisons if comparison.rows]
     if not comparisons:
-        raise BenchError(f"no row matches '{options.filter.pattern}'")
+        rows = "timed row" if options.instructions else "row"
+        raise BenchError(f"no {rows} matches '{options.filter.pattern if options.filter else ''}'")
     return comparisons
 
 
@@ -102,14 +124,39 @@ def _find_missing(comparisons: list[Comparison], may_install: bool) -> None:
         if not obtain(tool, may_install):
             raise BenchError(f"the benchmark needs {tool.name}")
     for comparison in comparisons:
+        tools = (VALGRIND,) if comparison.effort.counted else ()
         for job in comparison.jobs():
-            for need in job.allocator.needs + job.task.source.needs:
+            for need in job.allocator.needs + job.task.source.needs + tools:
                 if not obtain(need, may_install):
                     comparison.missing[job] = need.name
 
 
+def _print_commands(comparisons: list[Comparison], programs: dict[Program, Path]) -> None:
+    print("# A request is WORKLOAD SIZE COUNT THREADS BATCHES PLACEMENT OPTION. Before `env`, put")
+    print("# `perf record` or `valgrind --tool=callgrind --trace-children=yes`.")
+    for comparison in comparisons:
+        batches = _BATCHES_TO_PROFILE if comparison.effort.pass_ms else 1
+        first_rows = {
+            job: row.name
+            for row in reversed(comparison.rows)
+            for jobs in row.cells.values()
+            for job in jobs
+        }
+        for job in dict.fromkeys(comparison.jobs()):
+            print(f"\n# {comparison.key}: {first_rows[job]}: {job.allocator.name}")
+            if job in comparison.missing:
+                print(f"# missing: {comparison.missing[job]}")
+                continue
+            command = command_line(job, programs[job.allocator, job.task.source], comparison.effort)
+            request = job.task.request(batches, 0).strip()
+            print(f"echo {shlex.quote(request)} | {shlex.join(command)}")
+
+
 def _run(options: argparse.Namespace) -> None:
     comparisons = _plan(options)
+    if options.publish:
+        keys = [*(comparison.key for comparison in comparisons), "machine", "targets"]
+        report.check_markers(_PAGE.read_text(encoding="utf-8"), keys)
     out = options.out or CACHE / "bench/results"
     out.mkdir(parents=True, exist_ok=True)
     _find_missing(comparisons, may_install=not options.no_install)
@@ -119,6 +166,9 @@ def _run(options: argparse.Namespace) -> None:
         for job in comparison.jobs()
         if job not in comparison.missing
     )
+    if options.commands:
+        _print_commands(comparisons, programs)
+        return
     sections: dict[str, str] = {}
     printed: list[str] = []
 
@@ -140,7 +190,7 @@ def _run(options: argparse.Namespace) -> None:
         out / "results.json": report.as_json(comparisons, judged),
     }
     for comparison in comparisons:
-        if comparison.key == "shared":
+        if comparison.key == "shared" and not comparison.effort.counted:
             files[out / "chart.svg"] = chart.draw(comparison)
     _write(files)
     if options.publish:

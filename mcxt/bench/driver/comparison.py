@@ -1,13 +1,16 @@
 """A table to be measured, and the figures once it has been."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from .allocators import Allocator, Ways
 from .tasks import Task
 
 TIME = "ns_per_op"
+
+# A figure worked out from a row's name and its values by column, or None if one is lacking.
+Derived = Callable[[str, dict[str, float]], "float | None"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class Effort:
     rounds: int
     passes: int  # in each round
     pass_ms: float = 0  # a pass is at least one batch
+    default_glibc: bool = False  # leave glibc's thresholds as they are when a process starts
+    counted: bool = False  # instructions under callgrind stand in for nanoseconds
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,7 @@ class Comparison:
     effort: Effort
     relative: bool = False  # show the other columns as multiples of the first
     summary: bool = False  # end with each column's geometric mean against the first
+    derived: dict[str, Derived] = field(default_factory=dict)  # more columns, by heading
     complete: bool = True  # false once a filter has dropped any of it
     missing: dict[Job, str] = field(default_factory=dict)  # the package that each one lacks
     samples: dict[Job, Samples] = field(default_factory=dict)

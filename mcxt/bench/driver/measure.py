@@ -3,11 +3,13 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 from .builder import Program
+from .callgrind import count_instructions
 from .comparison import Comparison, Effort, Job, Samples
 from .needs import BenchError
 from .progress import Progress
@@ -54,16 +56,27 @@ class _Worker:
         return BenchError(f"{self.job.allocator.name} ended with status {status} on '{request}'")
 
 
+def _loader_of(program: str) -> str:
+    headers = subprocess.check_output(["readelf", "-l", program], env=os.environ | {"LC_ALL": "C"}, text=True)
+    return str(re.findall(r"program interpreter: (.*)\]", headers)[0])
+
+
+def command_line(job: Job, program: Path, effort: Effort) -> list[str]:
+    """The worker's whole command, with its environment."""
+    thresholds = {} if effort.default_glibc else _LONG_RUNNING_PROCESS
+    settings = [f"{name}={value}" for name, value in thresholds.items()]
+    if host := job.allocator.host:
+        # LD_PRELOAD would reach Valgrind's launcher too. The list splits at spaces, so the path in
+        # it is relative.
+        preload = [_loader_of(host), "--preload", f"./{program.name}", host]
+        return ["env", "-C", str(program.parent), *settings, *preload]
+    return ["env", *settings, *job.allocator.launcher, str(program)]
+
+
 @contextlib.contextmanager
-def _start(job: Job, program: Path) -> Iterator[_Worker]:
-    command = [*job.allocator.launcher, job.allocator.host or str(program)]
-    # LD_PRELOAD splits at spaces, so it gets a relative path.
-    preload = {"LD_PRELOAD": f"./{program.name}"} if job.allocator.host else {}
-    thresholds = {} if job.allocator.new_process else _LONG_RUNNING_PROCESS
+def _start(job: Job, command: list[str]) -> Iterator[_Worker]:
     with subprocess.Popen(
         command,
-        cwd=program.parent,
-        env=os.environ | preload | thresholds,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -94,6 +107,13 @@ def _run_round(
         samples[job].answers.append(answer)
 
 
+def _count(commands: dict[Job, list[str]], samples: dict[Job, Samples]) -> None:
+    for job, command in commands.items():
+        (answer,) = count_instructions(command, [job.task.request(1, 0)])
+        if answer:
+            samples[job] = Samples([[answer["instructions"] / answer["ops"]]], [answer])
+
+
 def check_results_agree(comparison: Comparison) -> None:
     for row in comparison.rows:
         checksums = {
@@ -119,11 +139,17 @@ def measure(comparison: Comparison, programs: dict[Program, Path]) -> None:
     for _ in range(effort.rounds):
         for name, group in groups.items():
             progress.step(name)
-            with contextlib.ExitStack() as stack:
-                workers = [
-                    stack.enter_context(_start(job, programs[job.allocator, job.task.source]))
-                    for job in group
-                ]
-                _run_round(workers, effort, batches, comparison.samples)
+            commands = {
+                job: command_line(job, programs[job.allocator, job.task.source], effort)
+                for job in group
+            }
+            if effort.counted:
+                _count(commands, comparison.samples)
+                continue
+            # With one pass there is nothing to interleave, so no process need wait with its memory.
+            for together in [[job] for job in group] if effort.passes == 1 else [list(group)]:
+                with contextlib.ExitStack() as stack:
+                    workers = [stack.enter_context(_start(job, commands[job])) for job in together]
+                    _run_round(workers, effort, batches, comparison.samples)
     progress.finish()
     check_results_agree(comparison)

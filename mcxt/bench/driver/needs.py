@@ -23,9 +23,10 @@ class Need:
     """A package, known by a header or a program that it provides."""
 
     name: str
-    install: tuple[str, ...]  # a function of ci/provide.sh, and its arguments
+    install: tuple[str, ...]  # a function of the script, and its arguments
     header: str = ""
     program: str = ""
+    script: str = "ci/provide.sh"
 
     def is_present(self) -> bool:
         if self.program:
@@ -52,7 +53,7 @@ def obtain(need: Need, may_install: bool) -> bool:
     if need.is_present():
         return True
     if may_install:
-        script = ["bash", "-c", 'source "$0" && "$@"', str(ROOT / "ci/provide.sh")]
+        script = ["bash", "-c", 'source "$0" && "$@"', str(ROOT / need.script)]
         subprocess.run([*script, *need.install], check=False)
     return need.is_present()
 

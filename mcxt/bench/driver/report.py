@@ -5,10 +5,10 @@ import json
 import os
 import platform
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import geometric_mean
 
-from .allocators import PEERS, POSTGRESQL
 from .builder import compiler_version
 from .comparison import TIME, Comparison, Job, Row
 from .needs import BenchError
@@ -49,17 +49,8 @@ def _cell(comparison: Comparison, row: Row, column: str) -> str:
     if comparison.relative:
         in_ns = column == first or first not in values
         text = f"{text} ns" if in_ns else f"{number(values[column] / values[first])}x"
-    return f"{text} ±{comparison.samples[job].spread:.0%}" if row.figure == TIME else text
-
-
-def _standing(values: dict[str, float]) -> list[str]:
-    """How mcxt stands against PostgreSQL and against the fastest peer."""
-    peers = [peer for peer in PEERS if peer in values]
-    if "mcxt" not in values or not peers:
-        return ["", ""]
-    own, postgresql = values["mcxt"], values.get(POSTGRESQL.name)
-    fastest = min(values[peer] for peer in peers)
-    return [f"{postgresql / own:.2f}" if postgresql else "", f"{own / fastest:.2f}"]
+    timed = row.figure == TIME and not comparison.effort.counted
+    return f"{text} ±{comparison.samples[job].spread:.0%}" if timed else text
 
 
 def table(comparison: Comparison) -> str:
@@ -70,10 +61,12 @@ def table(comparison: Comparison) -> str:
         ratios = (comparison.ratios(column, columns[0]).values() for column in columns)
         means = [f"{number(geometric_mean(each))}x" if each else "" for each in ratios]
         lines.append(["geometric mean", *means])
-    if comparison.key == "shared":
-        lines[0] += ["PostgreSQL / mcxt", "mcxt / fastest"]
-        for line in lines[1:]:
-            line.extend(_standing(comparison.values(line[0])))
+    for heading, derive in comparison.derived.items():
+        figures = [derive(line[0], comparison.values(line[0])) for line in lines[1:]]
+        if any(figures):
+            lines[0].append(heading)
+            for line, figure in zip(lines[1:], figures, strict=True):
+                line.append("" if figure is None else number(figure))
     return _markdown(lines)
 
 
@@ -129,10 +122,13 @@ def as_json(comparisons: list[Comparison], verdicts: list[Verdict]) -> str:
     return json.dumps({"machine": machine, "targets": targets, "tables": tables}) + "\n"
 
 
+def check_markers(page: str, keys: Iterable[str]) -> None:
+    unknown = {match[2] for match in _SECTION.finditer(page)}.difference(keys)
+    if unknown:
+        raise BenchError(f"the page has markers for no table: {', '.join(sorted(unknown))}")
+
+
 def fill_page(page: str, sections: dict[str, str]) -> str:
     """Replaces what stands between each `<!-- bench:KEY -->` and the next `<!-- /bench -->`."""
-    marked = {match[2] for match in _SECTION.finditer(page)}
-    if marked != sections.keys():
-        differing = ", ".join(sorted(marked ^ sections.keys()))
-        raise BenchError(f"the page's markers and the benchmark's tables differ in: {differing}")
+    check_markers(page, sections)
     return _SECTION.sub(lambda match: f"{match[1]}\n{sections[match[2]]}\n{match[3]}", page)

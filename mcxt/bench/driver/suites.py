@@ -1,28 +1,33 @@
 """The suites: what each compares, and how hard it tries."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from .allocators import (
     BARE_BUMP,
     GLIBC,
+    MIMALLOCS,
     PEERS,
     POSTGRESQL,
     Allocator,
     Library,
+    Subject,
     Ways,
+    as_columns,
     both_calls,
+    malloc_face,
     mcxt,
     under_memcheck,
     with_flags,
 )
 from .comparison import Comparison, Effort, Job, Row, row
-from .needs import CLANG, ROOT, debian
-from .tasks import FILL_SIZES, LIVE_CHUNKS, SHARED_TASKS, Source, Task
+from .needs import CLANG
+from .programs import programs
+from .standing import AGAINST_POSTGRESQL, allowed_megabytes
+from .tasks import CONTEXTS, HELD_TASKS, LARGE_TASKS, MB, PER_CALL, SETTLED, FILL_SIZES, LIVE_CHUNKS, SHARED_TASKS, Task
 
-MEGABYTE = 1 << 20
 NO_INLINE = "-DMCXT_NO_INLINE"
-SCALE_STEPS = {
+_SCALE_STEPS = {
     "live chunks": (LIVE_CHUNKS, 10 * LIVE_CHUNKS, 100 * LIVE_CHUNKS),
     "contexts": (1000, 10_000, 100_000),
     "MB between resets": (1, 10, 100),
@@ -31,42 +36,8 @@ THREADED = ("per request", "churn AllocSet")
 LONG_CHURNS = {"Generation queue": "Generation", "random churn": "AllocSet"}
 
 _THOROUGH = Effort(rounds=6, passes=12, pass_ms=1)
-_BRIEF = Effort(rounds=4, passes=8, pass_ms=1)
 _ONCE = Effort(rounds=1, passes=1)
-
-_CONTEXTS = Source("contexts")
-_JANSSON = Source(
-    "jansson",
-    libs=("-ljansson",),
-    needs=(
-        debian("libjansson-dev", "jansson.h"),
-        debian("iso-codes", "/usr/share/iso-codes/json/iso_639-3.json"),
-    ),
-)
-_LUA = Source(
-    "lua",
-    flags=("-isystem", "/usr/include/lua5.4"),
-    libs=("-llua5.4",),
-    needs=(debian("liblua5.4-dev", "lua5.4/lua.h"),),
-)
-
-
-@dataclass(frozen=True)
-class Subject:
-    """The mcxt under test, and perhaps another checkout's to set beside it."""
-
-    library: Library
-    other: Library | None = None
-
-    def columns(self, name: str = "mcxt", *caller_flags: str) -> dict[str, Ways]:
-        allocators = [mcxt(name, self.library, *caller_flags)]
-        if self.other:
-            allocators.append(mcxt(f"other {name}", self.other, *caller_flags))
-        return _columns(*allocators)
-
-
-def _columns(*allocators: Allocator) -> dict[str, Ways]:
-    return {allocator.name: (allocator,) for allocator in allocators}
+COUNTED = replace(_ONCE, counted=True)
 
 
 def _shared_rows(columns: dict[str, Ways]) -> list[Row]:
@@ -77,17 +48,51 @@ def _shared_rows(columns: dict[str, Ways]) -> list[Row]:
 
 
 def shared(subject: Subject) -> list[Comparison]:
-    own = subject.columns()
-    columns = {name: both_calls(ways[0]) for name, ways in own.items()}
-    columns |= {f"{name} palloc": ways for name, ways in own.items()}
+    columns = subject.columns() | as_columns(both_calls(mcxt("mcxt", subject.library))[1])
     columns |= PEERS | {POSTGRESQL.name: both_calls(POSTGRESQL)}
-    title = "Shared workloads, ns per operation"
-    return [Comparison("shared", title, _shared_rows(columns), _THOROUGH, summary=True)]
+    title = "In the caches, through palloc, ns per operation"
+    rows = _shared_rows(columns)
+    return [Comparison("shared", title, rows, _THOROUGH, summary=True, derived=AGAINST_POSTGRESQL)]
+
+
+def large(subject: Subject) -> list[Comparison]:
+    with_contexts = subject.columns() | as_columns(POSTGRESQL)
+    columns = with_contexts | {name: PEERS[name] for name in (*MIMALLOCS, "APR")}
+    rows = [
+        row(name, with_contexts if task.source == CONTEXTS else columns, task)
+        for name, task in LARGE_TASKS.items()
+    ]
+    title = "Past the caches, ns per operation"
+    effort = Effort(rounds=5, passes=1, default_glibc=True)
+    return [Comparison("large", title, rows, effort, summary=True, derived=AGAINST_POSTGRESQL)]
+
+
+def held(subject: Subject) -> list[Comparison]:
+    columns = subject.columns()
+    columns |= as_columns(*(malloc_face(ways[0]) for ways in columns.values()), GLIBC)
+    for name in MIMALLOCS:
+        columns[name] = tuple(way for way in PEERS[name] if way.header == GLIBC.header)
+    rows = [
+        replace(
+            row(name, columns, task),
+            figure="settled_bytes" if name.endswith(SETTLED) else "peak_bytes",
+            unit=MB,
+        )
+        for name, task in HELD_TASKS.items()
+    ]
+    title = "Memory held, MB resident at the peak or once settled"
+    effort = replace(_ONCE, default_glibc=True)
+    return [Comparison("held", title, rows, effort, derived={"allowed": allowed_megabytes})]
+
+
+def calls(subject: Subject) -> list[Comparison]:
+    rows = [row("create, allocate once, delete", subject.columns() | as_columns(POSTGRESQL), PER_CALL)]
+    return [Comparison("calls", "A context for each call, instructions", rows, COUNTED)]
 
 
 def exported(subject: Subject) -> list[Comparison]:
     dynamic = mcxt("exported, libmcxt.so", replace(subject.library, shared=True), NO_INLINE)
-    rows = _shared_rows(subject.columns("exported", NO_INLINE) | _columns(dynamic, POSTGRESQL))
+    rows = _shared_rows(subject.columns("exported", NO_INLINE) | as_columns(dynamic, POSTGRESQL))
     title = "Exported functions with no inlining, ns per operation"
     return [Comparison("exported", title, rows, _THOROUGH, summary=True)]
 
@@ -99,7 +104,7 @@ def cursor(subject: Subject) -> list[Comparison]:
     }
     columns["mcxt Bump"] = both_calls(mcxt("mcxt", subject.library))
     columns["PostgreSQL Bump"] = both_calls(POSTGRESQL)
-    columns |= _columns(BARE_BUMP)
+    columns |= as_columns(BARE_BUMP)
     names = [*(f"fill Bump {size}" for size in FILL_SIZES), "mix", "per row", "per request"]
     rows = [
         row(name.replace(" Bump", ""), columns, replace(SHARED_TASKS[name], option="Bump"))
@@ -108,35 +113,18 @@ def cursor(subject: Subject) -> list[Comparison]:
     return [Comparison("cursor", "The cursor, ns per chunk", rows, _THOROUGH, summary=True)]
 
 
-def programs(subject: Subject) -> list[Comparison]:
-    columns = subject.columns() | PEERS
-    parse = Task("freeing", option=_JANSSON.needs[1].header, source=_JANSSON)
-    script = ROOT / "mcxt/bench/workloads/tables_and_strings.lua"
-    cases = [
-        ("jansson", "ms", 1e6, [parse, replace(parse, workload="never_freeing")]),
-        ("Lua", "ms", 1e6, [Task("script", option=str(script), source=_LUA)]),
-        ("COPY rows", "ns per row", 1, [Task("copy_out", source=Source("rows"))]),
-        ("radix tree", "ns per key", 1, [Task("load", count=100_000, source=Source("radix"))]),
-    ]
-    rows = []
-    for name, unit_name, unit, tasks in cases:
-        time = replace(row(f"{name}, {unit_name}", columns, *tasks, group=name), unit=unit)
-        rows += [time, replace(time, name=f"{name}, peak MB", figure="peak_bytes", unit=MEGABYTE)]
-    return [Comparison("programs", "Programs", rows, Effort(rounds=4, passes=4))]
-
-
 def scale(subject: Subject) -> list[Comparison]:
-    with_contexts = subject.columns() | _columns(POSTGRESQL)
+    with_contexts = subject.columns() | as_columns(POSTGRESQL)
     columns = with_contexts | {name: PEERS[name] for name in ("mimalloc 2", GLIBC.name)}
-    tasks = (Task("churn"), Task("many_contexts", source=_CONTEXTS), Task("fill", 32))
+    tasks = (Task("churn"), Task("many_contexts", source=CONTEXTS), Task("fill", 32))
     rows = [
         row(
             f"{count:,} {what}",
-            with_contexts if task.source == _CONTEXTS else columns,
+            with_contexts if task.source == CONTEXTS else columns,
             replace(task, count=count),
             group=what,
         )
-        for (what, counts), task in zip(SCALE_STEPS.items(), tasks, strict=True)
+        for (what, counts), task in zip(_SCALE_STEPS.items(), tasks, strict=True)
         for count in counts
     ]
     plain = mcxt("mcxt", subject.library)
@@ -158,16 +146,16 @@ def scale(subject: Subject) -> list[Comparison]:
 
 
 def memory(subject: Subject) -> list[Comparison]:
-    columns = subject.columns() | _columns(POSTGRESQL)
+    columns = subject.columns() | as_columns(POSTGRESQL)
 
     def figures(task: Task, unit: float, names: dict[str, str]) -> list[Row]:
-        base = row(next(iter(names)), columns, replace(task, source=_CONTEXTS))
+        base = row(next(iter(names)), columns, replace(task, source=CONTEXTS))
         return [replace(base, name=name, figure=key, unit=unit) for name, key in names.items()]
 
     rows = []
     for limit in (256, 8192):
         name = f"resident bytes per byte, sizes 1 to {limit:,}"
-        rows += figures(Task("resident_per_byte", limit, 64 * MEGABYTE), 1, {name: "resident"})
+        rows += figures(Task("resident_per_byte", limit, 64 * MB), 1, {name: "resident"})
     names = {f"small context, bytes {key}": key for key in ("allocated", "resident")}
     rows += figures(Task("small_context_cost", count=20_000), 1, names)
     for churn, kind in LONG_CHURNS.items():
@@ -178,44 +166,6 @@ def memory(subject: Subject) -> list[Comparison]:
         }
         rows += figures(Task("long_churn", count=100_000_000, option=kind), 1024, names)
     return [Comparison("memory", "Memory", rows, _ONCE)]
-
-
-def techniques(subject: Subject) -> list[Comparison]:
-    library = subject.library
-    plain = mcxt("mcxt", library)
-    no_tail_calls = with_flags(library, "-fno-optimize-sibling-calls")
-    columns = _columns(
-        plain,
-        mcxt("no inlining", library, NO_INLINE),
-        mcxt("no tail calls", no_tail_calls),
-        mcxt("neither", no_tail_calls, NO_INLINE),
-        mcxt("cf-protection", with_flags(library, "-fcf-protection")),
-        mcxt("frame pointers", with_flags(library, "-fno-omit-frame-pointer")),
-        mcxt("libmcxt.so", replace(library, shared=True)),
-        mcxt("clang", replace(library, compiler="clang")),
-    )
-    lookup = Task("library", source=Source("size_classes"))
-    portable = mcxt("portable", library, "-DMCXT_SIZE_CLASS_PORTABLE")
-    lookups = []
-    for size in (4, 8, 16, 32, 64, 128, 256, 512, 1024, 0):
-        task = replace(lookup, size=size)
-        lookups.append(row(f"size {size:,}" if size else "mix", _columns(plain, portable), task))
-        lookups[-1].cells["shift loop"] = [Job(plain, replace(task, workload="shift_loop"))]
-    zero = row("zero48", {"inline memset": (plain,)}, SHARED_TASKS["zero48"])
-    zero.cells["call to memset"] = [Job(plain, Task("zero_by_call", 48, 1))]
-    heaps = _columns(plain, POSTGRESQL) | {
-        f"{each.name}, new process": (replace(each, new_process=True),)
-        for each in (plain, POSTGRESQL)
-    }
-    names = ("fill AllocSet 8", "fill AllocSet 32", "mix", "per request")
-    resets = [row(name, heaps, SHARED_TASKS[name]) for name in names]
-    title = "Each technique turned off, and each cost turned on"
-    return [
-        Comparison("techniques", title, _shared_rows(columns), _BRIEF, relative=True, summary=True),
-        Comparison("size-classes", "Finding a size class, ns per lookup", lookups, _BRIEF),
-        Comparison("memset", "Zeroing, ns per chunk", [zero], _THOROUGH),
-        Comparison("block-cache", "Keeping blocks at a reset, ns per chunk", resets, _BRIEF),
-    ]
 
 
 def debug(subject: Subject) -> list[Comparison]:
@@ -234,8 +184,8 @@ def debug(subject: Subject) -> list[Comparison]:
             mcxt(tool, Library("clang", (*flags, f"-DMCXT_{tool.upper()}"))),
             Allocator(f"{tool}'s malloc", "malloc.h", "clang", flags, needs=(CLANG,)),
         ]
-    variants = _shared_rows(_columns(*allocators))
-    columns = _columns(release) | {
+    variants = _shared_rows(as_columns(*allocators))
+    columns = as_columns(release) | {
         "Memcheck": (under_memcheck(valgrind),),
         "Memcheck's malloc": (under_memcheck(GLIBC),),
     }
@@ -249,21 +199,14 @@ def debug(subject: Subject) -> list[Comparison]:
     ]
 
 
-def buffers(_subject: Subject) -> list[Comparison]:
-    rows = []
-    for call in ("memcpy", "pread"):
-        for kilobytes, start in ((8, 2048), (64, 2048), (1024, 2048), (8, 0)):
-            task = Task(call, kilobytes * 1024, source=Source("buffers"))
-            cells = {
-                f"aligned to {offset}": [Job(GLIBC, replace(task, count=start + offset))]
-                for offset in (64, 32, 16, 8, 1)
-            }
-            name = f"{call} {kilobytes:,} KB" + ("" if start else ", early in a page")
-            rows.append(Row(name, cells, group=name))
-    return [Comparison("buffers", "Copying into a buffer", rows, _BRIEF, relative=True)]
-
-
 SUITES: dict[str, Callable[[Subject], list[Comparison]]] = {
     suite.__name__: suite
-    for suite in (shared, exported, cursor, programs, scale, memory, techniques, debug, buffers)
+    for suite in (programs, held, large, shared, exported, calls, cursor, scale, memory, debug)
+}
+
+# The suites that 0.1 had, and what to run in their place.
+RETIRED_SUITES = {
+    "techniques": "`shared --cflags=FLAGS --against .` gives the cost of any flag, and `exported` "
+    "that of a call",
+    "buffers": "it timed the C library's memcpy; `large --filter buffers` times mcxt's buffers",
 }

@@ -1,25 +1,26 @@
 """The project's targets, judged on one run's figures."""
 
-import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from .allocators import BARE_BUMP, PEERS, POSTGRESQL
+from .allocators import MIMALLOCS, POSTGRESQL
 from .comparison import Comparison
-from .suites import LONG_CHURNS, SCALE_STEPS
+from .programs import JANSSON_BY_RESET, ON_THE_MALLOC_FACE, STOCK
+from .standing import REAL_PEERS, allowed_megabytes, over_best_peer
+from .suites import LONG_CHURNS
 from .tasks import FILL_SIZES
 
 _TESTS: dict[str, Callable[[float, float], bool]] = {
     "at least": operator.ge,
     "above": operator.gt,
     "at most": operator.le,
+    "below": operator.lt,
 }
 _FEW_ENOUGH_TO_NAME = 4
 
-# "The same", "level" and "flat" are judged within these margins.
-_SAME_COST = 1.10
+# "Level" and "flat" are judged within these margins.
 _LEVEL = 1.02
 _FLAT = 1.05
 
@@ -34,6 +35,7 @@ class Target:
     test: str  # a key of _TESTS, which every case must pass
     bound: float
     figures: Figures
+    only_with: str = ""  # a column without which there is nothing to judge
 
 
 @dataclass(frozen=True)
@@ -68,16 +70,27 @@ def _rows_divided(pairs: dict[str, tuple[str, str]], column: str = "mcxt") -> Fi
     }
 
 
-def _against_fastest(peers: list[str]) -> Figures:
+def _peers_ran(comparison: Comparison, peers: Iterable[str]) -> None:
+    """A best peer among only some of them would flatter mcxt."""
+    for row in comparison.rows:
+        if any(job in comparison.missing for peer in peers for job in row.cells.get(peer, [])):
+            raise KeyError(row.name)
+
+
+def _against_best_peer(comparison: Comparison) -> dict[str, float]:
+    _peers_ran(comparison, REAL_PEERS)
+    ratios = {row.name: over_best_peer(row.name, comparison.values(row.name)) for row in comparison.rows}
+    return {name: ratio for name, ratio in ratios.items() if ratio is not None}
+
+
+def _against_allowance(column: str) -> Figures:
     def figures(comparison: Comparison) -> dict[str, float]:
+        _peers_ran(comparison, REAL_PEERS)
         result = {}
         for row in comparison.rows:
-            if any(job in comparison.missing for peer in peers for job in row.cells[peer]):
-                raise KeyError(row.name)
             values = comparison.values(row.name)
-            result[row.name] = values["mcxt"] / min(
-                values[peer] for peer in peers if peer in values
-            )
+            if allowed := allowed_megabytes(row.name, values):
+                result[row.name] = values[column] / allowed
         return result
 
     return figures
@@ -87,68 +100,52 @@ def _against_mimalloc(time_row: str, figure_row: str) -> Figures:
     """mcxt's figure over that of whichever mimalloc was faster."""
 
     def figures(comparison: Comparison) -> dict[str, float]:
-        rival = min(("mimalloc 2", "mimalloc 3"), key=comparison.values(time_row).__getitem__)
+        rival = min(MIMALLOCS, key=comparison.values(time_row).__getitem__)
         values = comparison.values(figure_row)
         return {"": values["mcxt"] / values[rival]}
 
     return figures
 
 
-def _inverse(figures: Figures) -> Figures:
-    return lambda comparison: {case: 1 / value for case, value in figures(comparison).items()}
+def _program_targets() -> Iterator[Target]:
+    parse = _each(STOCK, "mcxt", "libpg_query, ms")
+    yield Target("libpg_query", "libpg_query: speed over stock", "at least", 1.05, parse)
+    for program in ON_THE_MALLOC_FACE:
+        time = _against_mimalloc(f"{program}, ms", f"{program}, ms")
+        yield Target("programs", f"{program}: time over mimalloc's", "at most", _LEVEL, time)
+    peak = _against_mimalloc("Lua, ms", "Lua, peak MB")
+    yield Target("programs", "Lua: peak memory over mimalloc's", "at most", 1, peak)
+    by_reset = _each("glibc", "mcxt", f"{JANSSON_BY_RESET}, ms")
+    yield Target("programs", f"{JANSSON_BY_RESET}: speed over glibc's", "at least", 1.5, by_reset)
+
+
+def _held_targets() -> Iterator[Target]:
+    for way, column in (("palloc", "mcxt"), ("the malloc face", "mcxt malloc face")):
+        measure = f"Memory held through {way}, over what is allowed"
+        yield Target("held", measure, "at most", 1, _against_allowance(column))
 
 
 def _speed_targets() -> Iterator[Target]:
     postgresql = POSTGRESQL.name
-    for bound, column, proviso in (
-        (1.3, "mcxt", ""),
-        (1.7, "mcxt", ""),
-        (1.7, "mcxt palloc", ", through palloc alone"),
-    ):
-        measure = f"Speed over PostgreSQL's, geometric mean{proviso}"
-        yield Target("shared", measure, "at least", bound, _mean(_each(postgresql, column)))
-    real_peers = [peer for peer in PEERS if peer != BARE_BUMP.name]
-    for proviso, peers in (("", list(PEERS)), (", the bare bump aside", real_peers)):
-        measure = f"Time over the fastest peer's{proviso}"
-        yield Target("shared", measure, "at most", 1.05, _against_fastest(peers))
+    measure = "Past the caches: speed over PostgreSQL's, geometric mean"
+    yield Target("large", measure, "at least", 1.7, _mean(_each(postgresql, "mcxt")))
+    for key, where in (("large", "Past the caches"), ("shared", "In the caches")):
+        measure = f"{where}: time over the best peer's"
+        yield Target(key, measure, "at most", 1.05, _against_best_peer)
+    measure = "Fills: time over the other checkout's, geometric mean"
+    fills = _mean(_each("mcxt", "other mcxt", "fill"))
+    yield Target("shared", measure, "at most", _LEVEL, fills, only_with="other mcxt")
     pairs = {f"{size} bytes": (f"fill nofree {size}", f"fill Bump {size}") for size in FILL_SIZES}
-    yield Target(
-        "shared",
-        "palloc_nofree: time over our Bump's",
-        "at most",
-        1.05,
-        _rows_divided(pairs, "mcxt palloc"),
-    )
-    nofree = _each(postgresql, "mcxt palloc", "fill nofree")
+    measure = "palloc_nofree: time over our Bump's"
+    yield Target("shared", measure, "at most", 1.05, _rows_divided(pairs))
+    nofree = _each(postgresql, "mcxt", "fill nofree")
     yield Target("shared", "palloc_nofree: speed over PostgreSQL's Bump", "above", 1, nofree)
     exported = _each(postgresql, "exported")
     yield Target("exported", "Exported functions: speed over PostgreSQL's", "above", 1, exported)
+    measure = "A context for each call: instructions over PostgreSQL's"
+    yield Target("calls", measure, "below", 1, _each("mcxt", postgresql))
     cursor = _each("PostgreSQL Bump", "cursor", "fill")
     yield Target("cursor", "Cursor: speed over PostgreSQL's Bump", "at least", 2.5, cursor)
-
-
-def _program_targets() -> Iterator[Target]:
-    jansson, lua = "jansson, ms", "Lua, ms"
-    for measure, test, bound, figures in (
-        ("jansson: speed over glibc's", "at least", 1.5, _each("glibc", "mcxt", jansson)),
-        (
-            "jansson: speed over mimalloc's",
-            "above",
-            1,
-            _inverse(_against_mimalloc(jansson, jansson)),
-        ),
-        ("Lua: time over mimalloc's", "at most", _LEVEL, _against_mimalloc(lua, lua)),
-        ("Lua: peak memory over mimalloc's", "at most", 1, _against_mimalloc(lua, "Lua, peak MB")),
-    ):
-        yield Target("programs", measure, test, bound, figures)
-
-
-def _scale_targets() -> Iterator[Target]:
-    for what, counts in SCALE_STEPS.items():
-        for few, many in itertools.pairwise(counts):
-            figures = _rows_divided({"": (f"{many:,} {what}", f"{few:,} {what}")})
-            measure = f"Time per operation with {many:,} {what} over that with {few:,}"
-            yield Target("scale", measure, "at most", _SAME_COST, figures)
     measure = "Two threads' rate over one's"
     yield Target("threads", measure, "at least", 1.9, _each("1 thread", "2 threads"))
 
@@ -181,9 +178,9 @@ def _debug_targets() -> Iterator[Target]:
 
 
 TARGETS = [
-    *_speed_targets(),
     *_program_targets(),
-    *_scale_targets(),
+    *_held_targets(),
+    *_speed_targets(),
     *_memory_targets(),
     *_debug_targets(),
 ]
@@ -196,7 +193,7 @@ def _describe(figures: dict[str, float], misses: list[str]) -> str:
     text = f"{low:.2f} to {high:.2f}"
     if len(misses) > _FEW_ENOUGH_TO_NAME:
         return f"{text}; {len(misses)} of {len(figures)} miss"
-    return f"{text}; misses: {', '.join(misses)}" if misses else text
+    return f"{text}; misses: {'; '.join(misses)}" if misses else text
 
 
 def judge(target: Target, comparison: Comparison) -> Verdict:
@@ -218,4 +215,9 @@ def judge(target: Target, comparison: Comparison) -> Verdict:
 def verdicts(comparisons: list[Comparison]) -> list[Verdict]:
     """Judges the comparisons' targets, but never on what a filter left of one."""
     by_key = {each.key: each for each in comparisons if each.complete}
-    return [judge(each, by_key[each.comparison]) for each in TARGETS if each.comparison in by_key]
+    return [
+        judge(target, comparison)
+        for target in TARGETS
+        if (comparison := by_key.get(target.comparison))
+        and (not target.only_with or target.only_with in comparison.columns)
+    ]

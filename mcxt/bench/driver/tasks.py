@@ -1,6 +1,7 @@
 """What a worker can be asked to do."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from .allocators import Allocator, Flags
 from .needs import Need
@@ -55,4 +56,43 @@ SHARED_TASKS: dict[str, Task] = {
     "churn Slab": Task("churn", 64, LIVE_CHUNKS, "Slab"),
     "churn Generation": Task("queue", 0, LIVE_CHUNKS, "Generation"),
     "grow": Task("grow", 24),
+}
+
+PER_CALL = Task("per_call", 64, 1000)
+
+KB = 1 << 10
+MB = 1 << 20
+CONTEXTS = Source("contexts")
+_large = partial(Task, source=Source("large"))
+_held = partial(Task, source=Source("held"))
+
+LARGE_TASKS: dict[str, Task] = {
+    "load": _large("load", 56, 4_000_000),
+    "join": _large("join", 48, 4_000_000),
+    "churn 128K live": _large("churn", count=128 << 10),
+    "churn 2M live": _large("churn", count=2 << 20),
+    "buffers": _large("buffers", 512 * KB, 256),
+    "groups": Task("groups", count=100_000, source=CONTEXTS),
+}
+
+# A row gives its peak, unless its name ends in SETTLED.
+SETTLED = " (settled)"
+BIG_CONTEXT = "400 MB context deleted twice" + SETTLED
+HELD_TASKS: dict[str, Task] = {
+    BIG_CONTEXT: _held("big_requests", 400 * MB, 2),
+    "100 idle threads after 8 MB each" + SETTLED: _held("idle_threads", 8 * MB, 100),
+    "phases of 16 MB from 24 to 3,000 bytes": _held("phases", 3000, 16 * MB),
+    "phases with 1 in 500 kept": _held("pinned_phases", 3000, 16 * MB),
+    "128 MB small with 1 in 500 kept then 20 to 100 KB": _held("pinned_then_large", 0, 128 * MB),
+    "50,000 entries drifting from 16 to 850 bytes": _held("drift", 850, 50_000),
+    "256 MB freed in order" + SETTLED: _held("free_in_order", 500, 256 * MB),
+    "256 MB freed at random" + SETTLED: _held("free_at_random", 500, 256 * MB),
+    "50,000 chunks of 4 KB shrunk to 40 bytes": _held("shrink", 4 * KB, 50_000),
+    "10,000 arrays grown in turn to 6 KB": _held("grow_in_turn", 6 * KB, 10_000),
+    "200 arrays grown in turn to 384 KB": _held("grow_in_turn", 384 * KB, 200),
+    "16 chunks ever larger from 64 KB to 8 MB": _held("ever_larger", 8 * MB, 16),
+    "256 MB zeroed with a few entries set": _held("sparse", 256 * MB, 2),
+    "64 MB of 4 KB chunks aligned to 4 KB": _held("aligned", 4 * KB, 64 * MB),
+    "50,000 chunks aligned to 32 to 4,096": _held("mixed_alignments", 2 * KB, 50_000),
+    "random mix from 1 byte to 1 MB": _held("random_mix", count=2000),
 }

@@ -10,6 +10,5 @@
 #else
 #define region_alloc_nofree(region, size) ((void)(region), palloc_nofree(size))
 #endif
-#define region_realloc(region, chunk, size)                                                        \
-    ((chunk) == NULL ? MemoryContextMalloc((region)->context, size)                                \
-                     : MemoryContextRealloc((region)->context, chunk, size))
+#define region_usable_size GetMemoryChunkUsableSize
+#define region_alloc_aligned(region, size, alignment) ((void)(region), palloc_aligned(size, alignment, 0))

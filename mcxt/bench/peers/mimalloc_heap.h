@@ -19,8 +19,10 @@ typedef struct Region {
 
 #define peer_setup() ((void)0)
 #define region_alloc(region, size) HEAP_API(malloc)((region)->local, size)
+#define region_calloc(region, size) HEAP_API(zalloc)((region)->local, size)
 #define region_resize(region, chunk, size) HEAP_API(realloc)((region)->local, chunk, size)
 #define region_free(region, chunk) ((void)(region), mi_free(chunk))
+#define region_usable_size mi_usable_size
 #define region_close(region) mi_heap_destroy((region)->heap)
 
 BENCH_INLINE void region_open(Region *region, Kind kind, size_t chunk_size) {

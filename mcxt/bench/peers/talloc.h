@@ -18,6 +18,7 @@ static void *parent_context;
 #define region_alloc(region, size) talloc_size((region)->context, size)
 #define region_resize(region, chunk, size) talloc_realloc_size((region)->context, chunk, size)
 #define region_free(region, chunk) ((void)(region), talloc_free(chunk))
+#define region_usable_size talloc_get_size
 #define region_close(region) talloc_free((region)->context)
 
 /* A pool's space is reused only once everything in it is freed, the context included. */

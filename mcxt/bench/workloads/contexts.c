@@ -1,7 +1,7 @@
 /* Workloads on the number of contexts and on their memory, for mcxt and PostgreSQL only. */
 #include "mcxt/bench/region.h"
 
-enum { LIVE_CHUNKS = 10000, STEPS_PER_SAMPLE = 10000 };
+enum { LIVE_CHUNKS = 10000, STEPS_PER_SAMPLE = 10000, GROUP_CHUNKS = 6, GROUP_ROUNDS = 5 };
 
 void bench_setup(void) { peer_setup(); }
 
@@ -24,7 +24,24 @@ static void many_contexts(Pass *pass) {
     region_close(&region);
 }
 
-/* The next three need a fresh process, where no memory is left over from an earlier pass. */
+/* The rest need a fresh process, where no memory is left over from an earlier pass. */
+
+/* As a hash aggregate keeps `count` groups, a small context each. An operation is one group. */
+static void groups(Pass *pass) {
+    uint64_t random = 9;
+    pass_start_clock(pass);
+    for (int round = 0; round < GROUP_ROUNDS; round++) {
+        Region region;
+        region_open(&region, KIND_ALLOCSET, 0);
+        for (size_t left = pass->count; left > 0; left--) {
+            MemoryContextSwitchTo(AllocSetContextCreate(region.context, "group", ALLOCSET_SMALL_SIZES));
+            for (int i = 0; i < GROUP_CHUNKS; i++)
+                use_chunk(palloc(random_row_size(&random)));
+        }
+        region_close(&region);
+    }
+    pass_stop_once(pass, GROUP_ROUNDS * pass->count);
+}
 
 static void small_context_cost(Pass *pass) {
     MemoryContext context = NULL;
@@ -87,6 +104,7 @@ static void long_churn(Pass *pass) {
 
 const Workload bench_workloads[] = {
     {"many_contexts", {many_contexts}},
+    {"groups", {groups}},
     {"small_context_cost", {small_context_cost}},
     {"resident_per_byte", {resident_per_byte}},
     {"long_churn", {long_churn}},

@@ -27,7 +27,7 @@ static uint32_t count_values(json_t *value) /* NOLINT(misc-no-recursion) */
     return count;
 }
 
-static void parse_and_release(Pass *pass, Kind kind) {
+static void parse_and_release(Pass *pass, Kind kind, bool one_by_one) {
     /* A mapped file does not count towards peak memory. */
     int file = open(pass->option, O_RDONLY | O_CLOEXEC);
     if (file < 0)
@@ -46,18 +46,29 @@ static void parse_and_release(Pass *pass, Kind kind) {
             worker_fail("the JSON file is malformed");
         if (pass->batches_begun == 1)
             pass->checksum = count_values(document);
-        if (PEER_FREES_ONE_BY_ONE)
+        if (one_by_one)
             json_decref(document);
-        region_reset(&region);
+        else
+            region_reset(&region);
     }
     region_close(&region);
     munmap(text, length);
 }
 
-/* jansson frees its scratch strings as it goes. */
+#if !PEER_CANNOT_FREE
+
+/* Every chunk is freed, as with malloc, and the region is never reset. */
+static void parse_then_decref(Pass *pass) {
+    json_set_alloc_funcs(alloc_hook, free_hook);
+    parse_and_release(pass, KIND_ALLOCSET, true);
+}
+
+#endif
+
+/* jansson frees its scratch strings as it goes, and a reset takes the rest where there is one. */
 static void parse_freeing(Pass *pass) {
     json_set_alloc_funcs(alloc_hook, free_hook);
-    parse_and_release(pass, KIND_ALLOCSET);
+    parse_and_release(pass, KIND_ALLOCSET, PEER_FREES_ONE_BY_ONE);
 }
 
 #if !PEER_FREES_ONE_BY_ONE && !PEER_CANNOT_FREE
@@ -69,12 +80,15 @@ static void ignore_hook(void *chunk) { (void)chunk; }
 /* The scratch strings stay until the reset. */
 static void parse_never_freeing(Pass *pass) {
     json_set_alloc_funcs(nofree_hook, ignore_hook);
-    parse_and_release(pass, KIND_NOFREE);
+    parse_and_release(pass, KIND_NOFREE, false);
 }
 
 #endif
 
 const Workload bench_workloads[] = {
+#if !PEER_CANNOT_FREE
+    {"decref", {parse_then_decref}},
+#endif
     {"freeing", {parse_freeing}},
 #if !PEER_FREES_ONE_BY_ONE && !PEER_CANNOT_FREE
     {"never_freeing", {parse_never_freeing}},

@@ -1,4 +1,4 @@
-/* The loops behind the 28 shared workloads. An operation is one allocation or one resize. */
+/* The loops that fit in the processor's caches. An operation is one allocation or one resize. */
 #include "mcxt/bench/region.h"
 
 enum {
@@ -12,7 +12,7 @@ enum {
     GROW_BATCH = 50,
 };
 
-static uint16_t mix_sizes[] = {MIX_SIZES};
+static uint16_t mix_sizes[] = {8, 16, 28, 36, 12, 4, 8, 64, 1024, 8, 24, 12, 8, 64, 16};
 static uint16_t small_sizes[SIZE_TABLE_LENGTH];
 
 void bench_setup(void) {
@@ -62,9 +62,6 @@ BENCH_INLINE void fill_nofree(Pass *pass) { fill_by(pass, FILL_NOFREE, pass->siz
 
 BENCH_INLINE void zero48(Pass *pass) { fill_by(pass, FILL_ZERO, 48); }
 
-/* The size is unknown to the compiler, so it has to call memset. */
-BENCH_INLINE void zero_by_call(Pass *pass) { fill_by(pass, FILL_ZERO, pass->size); }
-
 BENCH_INLINE void mix(Pass *pass) {
     Region region;
     const size_t length = sizeof mix_sizes / sizeof mix_sizes[0];
@@ -108,10 +105,23 @@ BENCH_INLINE void per_request(Pass *pass) {
     }
 }
 
+/* A region for each call of a library, which allocates once. An operation is one call. */
+static void per_call(Pass *pass) {
+    Kind kind = kind_of(pass);
+    pass->ops_per_batch = pass->count;
+    while (pass_next_batch(pass)) {
+        for (size_t left = pass->count; left > 0; left--) {
+            Region region;
+            region_open(&region, kind, 0);
+            use_until_reset(&region, region_alloc(&region, pass->size));
+            region_close(&region);
+        }
+    }
+}
+
 PLACED(fill)
 PLACED(fill_nofree)
 PLACED(zero48)
-PLACED(zero_by_call)
 PLACED(mix)
 PLACED(per_row)
 PLACED(per_request)
@@ -185,10 +195,10 @@ const Workload bench_workloads[] = {
     {"fill", {PLACED_COPIES(fill)}},
     {"fill_nofree", {PLACED_COPIES(fill_nofree)}},
     {"zero48", {PLACED_COPIES(zero48)}},
-    {"zero_by_call", {PLACED_COPIES(zero_by_call)}},
     {"mix", {PLACED_COPIES(mix)}},
     {"per_row", {PLACED_COPIES(per_row)}},
     {"per_request", {PLACED_COPIES(per_request)}},
+    {"per_call", {per_call}},
 #if !PEER_CANNOT_FREE
     {"churn", {PLACED_COPIES(churn)}},
     {"queue", {PLACED_COPIES(queue)}},
