@@ -74,9 +74,7 @@ static uint64_t now_ns(const Pass *pass) {
 }
 
 /* driver/callgrind.py counts between these two functions, by name. */
-__attribute__((noinline)) void pass_start_clock(Pass *pass) {
-    pass->start_ns = now_ns(pass);
-}
+__attribute__((noinline)) void pass_start_clock(Pass *pass) { pass->start_ns = now_ns(pass); }
 
 static __attribute__((noinline)) void pass_stop_clock(Pass *pass) { pass->stop_ns = now_ns(pass); }
 

@@ -105,7 +105,9 @@ class _Makefile:
             flags += (f"-I{self.tree(allocator.library.root)}/mcxt/include",)
         for bundle in allocator.bundles:
             inputs += [
-                self.compile(allocator.compiler, flags + bundle.flags, f"{self.tree(bundle.root)}/{file}")
+                self.compile(
+                    allocator.compiler, flags + bundle.flags, f"{self.tree(bundle.root)}/{file}"
+                )
                 for file in bundle.files()
             ]
         own_flags = (*flags, *source.flags, f'-DBENCH_PEER="mcxt/bench/peers/{allocator.header}"')

@@ -11,7 +11,7 @@ from pathlib import Path
 from . import chart, report
 from .allocators import Library, Subject
 from .builder import Program, build
-from .comparison import TIME, Comparison
+from .comparison import TIME, Comparison, Job
 from .measure import command_line, measure
 from .needs import CACHE, GCC, MAKE, ROOT, VALGRIND, BenchError, obtain
 from .suites import RETIRED_SUITES, SUITES
@@ -68,19 +68,33 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
             parser.error(f"the suite '{suite}' is gone: {RETIRED_SUITES[suite]}")
         if suite not in SUITES:
             parser.error(f"there is no suite '{suite}'; the suites are {', '.join(SUITES)}")
-    narrowed = ("suites", "filter", "peers", "quick", "instructions", "commands", "cflags", "against")
+    narrowed = (
+        "suites",
+        "filter",
+        "peers",
+        "quick",
+        "instructions",
+        "commands",
+        "cflags",
+        "against",
+    )
     if options.publish and (options.cc != "gcc" or any(vars(options)[name] for name in narrowed)):
         parser.error("--publish needs the whole benchmark with its default settings")
     return options
 
 
+def _is_countable(job: Job) -> bool:
+    sanitized = any(flag.startswith("-fsanitize=") for flag in job.allocator.flags)
+    return not (job.task.threads or job.allocator.launcher or sanitized)
+
+
 def _count_instead(comparison: Comparison) -> None:
-    """Keeps the rows that time one thread. The targets are about time, so none is judged."""
+    """Keeps the timed rows that callgrind can run. No target is judged on the counts."""
     comparison.rows = [
         row
         for row in comparison.rows
         if row.figure == TIME
-        and not any(job.task.threads for jobs in row.cells.values() for job in jobs)
+        and all(_is_countable(job) for jobs in row.cells.values() for job in jobs)
     ]
     comparison.effort = replace(comparison.effort, rounds=1, counted=True)
     comparison.title += " (counted: each ns is an instruction, each ms a million)"

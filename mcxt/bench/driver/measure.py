@@ -57,7 +57,9 @@ class _Worker:
 
 
 def _loader_of(program: str) -> str:
-    headers = subprocess.check_output(["readelf", "-l", program], env=os.environ | {"LC_ALL": "C"}, text=True)
+    headers = subprocess.check_output(
+        ["readelf", "-l", program], env=os.environ | {"LC_ALL": "C"}, text=True
+    )
     return str(re.findall(r"program interpreter: (.*)\]", headers)[0])
 
 

@@ -55,7 +55,10 @@ _PARSER = Bundle(
     ("src/postgres/*.c", "src/pg_query_parse.c", "src/pg_query_split.c"),
     flags=(
         *("-std=gnu11", "-w", "-fno-strict-aliasing", "-fwrapv", "-ffunction-sections"),
-        *(f"-I{_PG_QUERY_ROOT / each}" for each in ("", "vendor", "src/include", "src/postgres/include")),
+        *(
+            f"-I{_PG_QUERY_ROOT / each}"
+            for each in ("", "vendor", "src/include", "src/postgres/include")
+        ),
     ),
 )
 _STOCK_PARSER = replace(_PARSER, patterns=(*_PARSER.patterns, "src/pg_query.c"))
@@ -84,7 +87,9 @@ def _libpg_query(subject: Subject) -> Comparison:
     parse = Task("raw_parse", option=files, source=_PG_QUERY)
     rows = [replace(row("libpg_query, ms", columns, parse), unit=_UNITS["ms"])]
     title = "libpg_query's raw parse of PostgreSQL's regression SQL"
-    return Comparison("libpg_query", title, rows, _EFFORT, derived={"stock / mcxt": speed_over(STOCK)})
+    return Comparison(
+        "libpg_query", title, rows, _EFFORT, derived={"stock / mcxt": speed_over(STOCK)}
+    )
 
 
 def programs(subject: Subject) -> list[Comparison]:

@@ -24,7 +24,18 @@ from .comparison import Comparison, Effort, Job, Row, row
 from .needs import CLANG
 from .programs import programs
 from .standing import AGAINST_POSTGRESQL, allowed_megabytes
-from .tasks import CONTEXTS, HELD_TASKS, LARGE_TASKS, MB, PER_CALL, SETTLED, FILL_SIZES, LIVE_CHUNKS, SHARED_TASKS, Task
+from .tasks import (
+    CONTEXTS,
+    FILL_SIZES,
+    HELD_TASKS,
+    LARGE_TASKS,
+    LIVE_CHUNKS,
+    MB,
+    PER_CALL,
+    SETTLED,
+    SHARED_TASKS,
+    Task,
+)
 
 NO_INLINE = "-DMCXT_NO_INLINE"
 _SCALE_STEPS = {
@@ -86,7 +97,9 @@ def held(subject: Subject) -> list[Comparison]:
 
 
 def calls(subject: Subject) -> list[Comparison]:
-    rows = [row("create, allocate once, delete", subject.columns() | as_columns(POSTGRESQL), PER_CALL)]
+    rows = [
+        row("create, allocate once, delete", subject.columns() | as_columns(POSTGRESQL), PER_CALL)
+    ]
     return [Comparison("calls", "A context for each call, instructions", rows, COUNTED)]
 
 

@@ -79,7 +79,9 @@ def _peers_ran(comparison: Comparison, peers: Iterable[str]) -> None:
 
 def _against_best_peer(comparison: Comparison) -> dict[str, float]:
     _peers_ran(comparison, REAL_PEERS)
-    ratios = {row.name: over_best_peer(row.name, comparison.values(row.name)) for row in comparison.rows}
+    ratios = {
+        row.name: over_best_peer(row.name, comparison.values(row.name)) for row in comparison.rows
+    }
     return {name: ratio for name, ratio in ratios.items() if ratio is not None}
 
 

@@ -11,4 +11,5 @@
 #define region_alloc_nofree(region, size) ((void)(region), palloc_nofree(size))
 #endif
 #define region_usable_size GetMemoryChunkUsableSize
-#define region_alloc_aligned(region, size, alignment) ((void)(region), palloc_aligned(size, alignment, 0))
+#define region_alloc_aligned(region, size, alignment)                                              \
+    ((void)(region), palloc_aligned(size, alignment, 0))

@@ -18,7 +18,8 @@ MemoryContext pg_query_enter_memory_context(void) {
         ErrorContext = AllocSetContextCreate(TopMemoryContext, "ErrorContext", 8192, 8192, 8192);
         SetDatabaseEncoding(ENCODING_UTF8);
     }
-    MemoryContext call = AllocSetContextCreate(TopMemoryContext, "pg_query", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext call =
+        AllocSetContextCreate(TopMemoryContext, "pg_query", ALLOCSET_DEFAULT_SIZES);
     MemoryContextSwitchTo(call);
     return call;
 }

@@ -27,10 +27,7 @@ sh_test(
     name = "report_test",
     size = "small",
     srcs = ["report_test.py"],
-    data = [
-        "//:docs/performance.md",
-        "//mcxt/bench:files",
-    ],
+    data = ["//mcxt/bench:files"],
 )
 
 sh_test(

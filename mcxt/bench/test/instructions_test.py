@@ -8,7 +8,6 @@ A count takes in the workload's own loop and its share of the resets. After a de
 
 import json
 import platform
-import re
 import shutil
 import subprocess
 import sys
@@ -18,13 +17,15 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
-from driver.tasks import SHARED_TASKS  # noqa: E402
+from driver import callgrind  # noqa: E402
+from driver.tasks import PER_CALL, SHARED_TASKS  # noqa: E402
 
 BUDGETS = HERE / "instruction_budgets.json"
 HEADROOM = 1.03
+TASKS = SHARED_TASKS | {"a context for each call": PER_CALL}
 FILLS = [f"fill {kind} 32" for kind in ("AllocSet", "Generation", "Slab", "Bump", "nofree")]
 WORKLOADS = {
-    "inline": FILLS + [name for name in SHARED_TASKS if not name.startswith("fill")],
+    "inline": FILLS + [name for name in TASKS if not name.startswith("fill")],
     "exported": [*FILLS, "mix", "zero48"],
     "cursor": ["fill Bump 32", "mix"],
 }
@@ -35,16 +36,10 @@ def count_instructions(worker, names):
         # Valgrind 3.19 can't read clang's debugging information, and needs only the symbols.
         stripped = f"{folder}/worker"
         subprocess.check_call(["objcopy", "--strip-debug", worker, stripped])
-        command = ["valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={folder}/out"]
-        command += ["--zero-before=pass_start_clock*", "--dump-before=pass_stop_clock*", stripped]
-        requests = "".join(SHARED_TASKS[name].request(1, 0) for name in names)
-        answers = subprocess.check_output(command, input=requests, text=True).splitlines()
-        counts = {}
-        for part, name in enumerate(names, start=1):
-            dump = Path(folder, f"out.{part}").read_text()
-            total = int(re.search(r"^totals: (\d+)", dump, re.MULTILINE)[1])
-            counts[name] = total / json.loads(answers[part - 1])["ops"]
-        return counts
+        answers = callgrind.count_instructions(
+            [stripped], [TASKS[name].request(1, 0) for name in names]
+        )
+    return {name: answer["instructions"] / answer["ops"] for name, answer in zip(names, answers)}
 
 
 def main(arguments):

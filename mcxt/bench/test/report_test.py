@@ -10,20 +10,23 @@ from xml.etree import ElementTree
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from driver import chart, measure, report  # noqa: E402
-from driver.allocators import Library  # noqa: E402
+from driver.allocators import Library, Subject  # noqa: E402
 from driver.comparison import Samples  # noqa: E402
-from driver.needs import ROOT, BenchError  # noqa: E402
-from driver.suites import SUITES, Subject  # noqa: E402
+from driver.needs import BenchError  # noqa: E402
+from driver.suites import SUITES  # noqa: E402
 from driver.targets import TARGETS, verdicts  # noqa: E402
+from driver.tasks import MB  # noqa: E402
 
 
-def made_up(time_of, suites=SUITES):
-    comparisons = [each for name in suites for each in SUITES[name](Subject(Library()))]
+def made_up(time_of, suites=SUITES, other=None):
+    comparisons = [each for name in suites for each in SUITES[name](Subject(Library(), other))]
     for comparison in comparisons:
         for job in comparison.jobs():
             time = time_of(job)
             rounds = [[time * 2, time], [time * 1.1], [time * 1.5]]
-            comparison.samples[job] = Samples(rounds, [defaultdict(lambda: 1.0)])
+            comparison.samples[job] = Samples(
+                rounds, [defaultdict(lambda time=time: time * MB, checksum=1)]
+            )
     return comparisons
 
 
@@ -49,23 +52,57 @@ class ReportTest(unittest.TestCase):
         self.assertEqual(shared.values("mix")["talloc"], 3)
 
     def test_a_mean_is_met_or_missed_by_its_bound(self):
+        for time, expected in ((1.6, ("1.600", "missed")), (1.8, ("1.800", "met"))):
+            large = made_up(peers_take(time), ["large"])
+            self.assertEqual(results(large, "Past the caches: speed"), [expected])
+
+    def test_the_headline_is_palloc_against_the_best_real_peer(self):
+        fast = {"mcxt, context passed": 1, "bare bump": 1, "APR": 2}
+        (shared,) = made_up(lambda job: fast.get(job.allocator.name, 3), ["shared"])
         self.assertEqual(
-            results(made_up(peers_take(1.5)), "Speed over PostgreSQL's"),
-            [("1.500", "met"), ("1.500", "missed"), ("1.500", "missed")],
+            results([shared], "In the caches"), [("1.50 to 1.50; 28 of 28 miss", "missed")]
         )
+        self.assertRegex(report.table(shared), r"\| mix .*\| +1.00 \| +1.50 \|\n")
+
+    def test_memory_held_may_be_a_quarter_above_the_leanest_peer_and_16_mb(self):
+        def held(through_malloc_face):
+            megabytes = {
+                "mcxt": 16,
+                "mcxt malloc face": through_malloc_face,
+                "mimalloc 3 malloc": 100,
+            }
+            return made_up(lambda job: megabytes.get(job.allocator.name, 200), ["held"])
+
+        self.assertEqual(
+            results(held(141), "Memory held"),
+            [
+                ("0.11 to 1.00", "met"),
+                ("1.00 to 8.81; misses: 400 MB context deleted twice (settled)", "missed"),
+            ],
+        )
+        self.assertIn("16 of 16 miss", results(held(142), "Memory held")[1][0])
+
+    def test_fills_are_judged_against_another_checkout(self):
+        def time_of(job):
+            return 1.1 if job.allocator.name == "mcxt" else 1
+
+        self.assertEqual(results(made_up(time_of, ["shared"]), "Fills"), [])
+        against = made_up(time_of, ["shared"], Library(root=Path("other")))
+        self.assertEqual(results(against, "Fills"), [("1.100", "missed")])
 
     def test_one_slow_workload_misses_and_is_named(self):
         def time_of(job):
             return 4 if job.allocator.library and job.task.workload == "grow" else 2
 
-        for verdict in results(made_up(time_of), "Time over the fastest"):
-            self.assertEqual(verdict, ("1.00 to 2.00; misses: grow", "missed"))
+        self.assertEqual(
+            results(made_up(time_of), "In the caches"), [("1.00 to 2.00; misses: grow", "missed")]
+        )
 
     def test_every_speed_target_points_the_right_way(self):
-        suites = ["shared", "exported", "cursor", "programs"]
+        suites = ["shared", "exported", "cursor", "programs", "large", "calls"]
         for time, expected in ((3, "met"), (0.3, "missed")):
             for verdict in verdicts(made_up(peers_take(time), suites)):
-                if "peak" not in verdict.measure and "our Bump" not in verdict.measure:
+                if "our Bump" not in verdict.measure:
                     self.assertEqual(verdict.result, expected, verdict.measure)
 
     def test_a_target_is_not_judged_without_its_peer(self):
@@ -73,9 +110,7 @@ class ReportTest(unittest.TestCase):
         for job in [job for job in shared.samples if job.allocator.name == "APR"]:
             del shared.samples[job]
             shared.missing[job] = "libapr"
-        self.assertEqual(
-            results([shared], "Time over the fastest")[0], ("missing: libapr", "not measured")
-        )
+        self.assertEqual(results([shared], "In the caches")[0], ("missing: libapr", "not measured"))
 
     def test_a_target_is_not_judged_on_part_of_its_rows(self):
         (shared,) = made_up(peers_take(2), ["shared"])
@@ -83,24 +118,24 @@ class ReportTest(unittest.TestCase):
         self.assertEqual(verdicts([shared]), [])
 
     def test_allocators_must_agree_on_a_programs_result(self):
-        (programs,) = made_up(peers_take(2), ["programs"])
+        programs, _ = made_up(peers_take(2), ["programs"])
         measure.check_results_agree(programs)
         next(iter(programs.samples.values())).answers[0]["checksum"] = 2
         with self.assertRaisesRegex(BenchError, "different results"):
             measure.check_results_agree(programs)
 
-    def test_the_page_has_a_place_for_every_table(self):
-        comparisons = made_up(peers_take(2))
-        judged = verdicts(comparisons)
-        self.assertEqual(len(judged), len(TARGETS))
-        sections = {each.key: report.table(each) for each in comparisons}
-        sections |= {"targets": report.target_table(judged), "machine": "A machine.\n"}
-        page = report.fill_page((ROOT / "docs/performance.md").read_text("utf-8"), sections)
-        for text in sections.values():
-            self.assertIn(text, page)
-        self.assertEqual(report.fill_page(page, sections), page)
-        with self.assertRaisesRegex(BenchError, "differ in: extra"):
-            report.fill_page(page, sections | {"extra": ""})
+    def test_a_whole_run_judges_every_target(self):
+        comparisons = made_up(peers_take(2), other=Library(root=Path("other")))
+        self.assertEqual(len(verdicts(comparisons)), len(TARGETS))
+
+    def test_the_page_gets_the_tables_that_it_marks(self):
+        page = "Before.\n<!-- bench:held -->\nold\n<!-- /bench -->\nAfter.\n"
+        sections = {"held": "new\n", "large": "unmarked\n"}
+        filled = report.fill_page(page, sections)
+        self.assertEqual(filled, page.replace("old\n", "\nnew\n\n"))
+        self.assertEqual(report.fill_page(filled, sections), filled)
+        with self.assertRaisesRegex(BenchError, "markers for no table: held"):
+            report.fill_page(page, {"large": ""})
 
     def test_the_charts_bars_are_in_proportion(self):
         (shared,) = made_up(peers_take(2), ["shared"])

@@ -43,7 +43,7 @@ class SmokeTest(unittest.TestCase):
 
     def test_shared_workloads_beside_every_debian_peer(self):
         printed, tables = self.figures("shared", "--filter", "nofree 64|per row|churn Slab|grow")
-        freeing = ["mcxt", "mcxt palloc", "mimalloc 2", "jemalloc", "glibc", "talloc"]
+        freeing = ["mcxt", "mcxt, context passed", "mimalloc 2", "jemalloc", "glibc", "talloc"]
         for name in ("fill nofree 64", "per row"):
             self.assert_measured(tables["shared"][name], [*freeing, "APR", "obstack", "bare bump"])
         for name in ("churn Slab", "grow"):
@@ -54,27 +54,48 @@ class SmokeTest(unittest.TestCase):
         self.assertIn("10 chunks, then reset", (self.cache / "out/chart.svg").read_text())
 
     def test_programs_give_time_and_peak_memory(self):
-        _, tables = self.figures("programs", "--peers", "glibc")
-        self.assertEqual(len(tables["programs"]), 8)
+        printed, tables = self.figures("programs", "--peers", "glibc")
+        self.assertEqual(len(tables["programs"]), 12)
+        self.assertIn("Missing: Debian trixie's source package libpg-query.", printed)
         for name, values in tables["programs"].items():
-            if name != "COPY rows, peak MB":
+            if name != "COPY rows released by reset, peak MB":
                 self.assert_measured(values, ["mcxt", "glibc"])
 
     def test_the_other_suites(self):
-        rows = "^per request|1,000 contexts|1 to 256|small context|size 64|^zero48|8 KB"
-        suites = ("cursor", "scale", "memory", "techniques", "buffers")
-        _, tables = self.figures(*suites, "-f", rows, "-p", "2 threads|shift|call to|to 16")
+        rows = "^per request|1,000 contexts|1 to 256|small context|^load|allocate once"
+        suites = ("cursor", "scale", "memory", "large", "calls")
+        _, tables = self.figures(*suites, "-f", rows, "-p", "2 threads|APR")
         for table, row, columns in (
             ("cursor", "per request", ["cursor"]),
             ("scale", "1,000 contexts", ["mcxt"]),
             ("threads", "per request", ["1 thread", "2 threads"]),
             ("memory", "resident bytes per byte, sizes 1 to 256", ["mcxt"]),
             ("memory", "small context, bytes allocated", ["mcxt"]),
-            ("size-classes", "size 64", ["mcxt", "shift loop"]),
-            ("memset", "zero48", ["inline memset", "call to memset"]),
-            ("buffers", "pread 8 KB", ["aligned to 64", "aligned to 16"]),
+            ("large", "load", ["mcxt", "APR"]),
+            ("calls", "create, allocate once, delete", ["mcxt"]),
         ):
             self.assert_measured(tables[table][row], columns)
+
+    def test_memory_held_is_what_a_workload_keeps(self):
+        _, tables = self.figures("held", "-f", "to 3,000|aligned to 4 KB", "-p", "glibc")
+        # The phases' 5 MB table of pointers must not count. glibc takes 32 bytes for each 24.
+        phases, aligned = tables["held"].values()
+        self.assertAlmostEqual(phases["glibc"], 16 * 32 / 24, delta=5)
+        self.assertEqual(list(aligned), ["mcxt", "mcxt malloc face", "glibc"])
+        self.assertGreater(min(aligned.values()), 63)
+
+    def test_instructions_in_place_of_time(self):
+        printed, tables = self.figures(
+            "shared", "--instructions", "-f", "fill Bump 8", "-p", "bare"
+        )
+        self.assertIn("each ns is an instruction", printed)
+        self.assertTrue(5 < tables["shared"]["fill Bump 8"]["bare bump"] < 20, tables)
+
+    def test_a_printed_command_runs_its_worker(self):
+        printed = self.bench("shared", "--commands", "-f", "per row", "-p", "none").stdout
+        self.assertIn("# shared: per row: mcxt\n", printed)
+        answer = json.loads(subprocess.check_output(["sh", "-c", printed]))
+        self.assertGreater(answer["ops"], 0)
 
     def test_other_builds_of_the_library(self):
         _, tables = self.figures("exported", "debug", "-f", "^mix", "-p", "libmcxt.so|ASan.s")
@@ -84,6 +105,7 @@ class SmokeTest(unittest.TestCase):
     def test_bad_arguments_are_explained(self):
         for arguments, message in (
             (["fastest"], "there is no suite 'fastest'"),
+            (["techniques"], "is gone: `shared --cflags"),
             (["--filter", "("], "is not a regular expression"),
             (["--filter", "no such row"], "no row matches"),
             (["--publish"], "--publish needs the whole benchmark"),

@@ -34,7 +34,8 @@ static void groups(Pass *pass) {
         Region region;
         region_open(&region, KIND_ALLOCSET, 0);
         for (size_t left = pass->count; left > 0; left--) {
-            MemoryContextSwitchTo(AllocSetContextCreate(region.context, "group", ALLOCSET_SMALL_SIZES));
+            MemoryContextSwitchTo(
+                AllocSetContextCreate(region.context, "group", ALLOCSET_SMALL_SIZES));
             for (int i = 0; i < GROUP_CHUNKS; i++)
                 use_chunk(palloc(random_row_size(&random)));
         }

@@ -1,7 +1,7 @@
 /*
  * Patterns of use that can make an allocator hold far more memory than its caller has in use. Each
- * needs a new process. The figure is either the peak, or what is still resident once it has settled.
- * A chunk is written in full unless stated, and the workloads' own tables don't count.
+ * needs a new process. The figure is either the peak, or what is still resident once it has
+ * settled. A chunk is written in full unless stated, and the workloads' own tables don't count.
  */
 #include <pthread.h>
 #include <semaphore.h>

@@ -8,7 +8,8 @@ enum { PAGE = 4096, LOADS = 3, CHURN_STEPS = 4000000, BUFFER_STEPS = 200000, MIN
 
 void bench_setup(void) { peer_setup(); }
 
-/* Fills a new region with `count` chunks of `size` bytes, and closes it. An operation is a chunk. */
+/* Fills a new region with `count` chunks of `size` bytes, and closes it. An operation is a chunk.
+ */
 static void load(Pass *pass) {
     size_t size = pass->size;
     pass_start_clock(pass);
@@ -116,11 +117,9 @@ static void buffers(Pass *pass) {
 #endif
 
 const Workload bench_workloads[] = {
-    {"load", {load}},
-    {"join", {join}},
+    {"load", {load}},   {"join", {join}},
 #if !PEER_CANNOT_FREE
-    {"churn", {churn}},
-    {"buffers", {buffers}},
+    {"churn", {churn}}, {"buffers", {buffers}},
 #endif
     {NULL, {NULL}},
 };
