@@ -8,6 +8,6 @@ mcxt_layer(
         "//mcxt/source:__pkg__",
     ],
     deps = [
-        "//mcxt/base",
+        "//mcxt/layout",
     ],
 )

@@ -1,13 +1,12 @@
 /*
  * The AddressSanitizer back end. ASan knows only the malloc behind a block, so this keeps each
- * chunk's stacks, and a list of blocks in which to look up the address of a report.
+ * chunk's stacks.
  */
-#include "mcxt/base/context.h"
+#include "mcxt/layout/context.h"
 #include "sanitizers/stacks.h"
 
 #ifdef MCXT_ASAN
 
-#include <pthread.h>
 #include <sanitizer/asan_interface.h>
 #include <sanitizer/lsan_interface.h>
 
@@ -33,69 +32,36 @@ void mcxt_tool_reveal(const void *start, size_t size) {
 
 void mcxt_tool_open(const void *start, size_t size) { __asan_unpoison_memory_region(start, size); }
 
-/* The list's links are negated, so that LeakSanitizer can still find a lost context. */
-enum { OLDER, NEWER };
-static pthread_mutex_t block_list_lock = PTHREAD_MUTEX_INITIALIZER;
-static uintptr_t newest_block;
 static mcxt_describer describe_address;
 
-static mcxt_block *linked_block(uintptr_t link) { return (mcxt_block *)(0 - link); }
-
-static void lock_block_list(void) { pthread_mutex_lock(&block_list_lock); }
-
-static void unlock_block_list(void) { pthread_mutex_unlock(&block_list_lock); }
-
 /* LeakSanitizer searches the heap, globals and stacks, but not memory that a source has mapped. */
-static bool leak_search_would_miss(mcxt_block *block) {
-    if (__sanitizer_get_ownership(block))
+static bool leak_search_would_miss(char *memory) {
+    if (__sanitizer_get_ownership(memory))
         return false;
     void *region = NULL;
     size_t size = 0;
-    return strcmp(__asan_locate_address(block, NULL, 0, &region, &size), "heap-invalid") == 0;
+    return strcmp(__asan_locate_address(memory, NULL, 0, &region, &size), "heap-invalid") == 0;
 }
 
 void mcxt_tool_block_acquired(mcxt_block *block, bool from_malloc) {
-    block->debug.is_leak_root = !from_malloc && leak_search_would_miss(block);
+    block->debug.is_leak_root = !from_malloc && leak_search_would_miss(mcxt_block_memory(block));
     if (block->debug.is_leak_root)
-        __lsan_register_root_region(block, block->size);
-    lock_block_list();
-    block->debug.tool_links[OLDER] = newest_block;
-    if (newest_block != 0)
-        linked_block(newest_block)->debug.tool_links[NEWER] = 0 - (uintptr_t)block;
-    newest_block = 0 - (uintptr_t)block;
-    unlock_block_list();
+        __lsan_register_root_region(mcxt_block_memory(block), block->size);
 }
 
 void mcxt_tool_block_returned(mcxt_block *block, bool from_malloc) {
     (void)from_malloc;
     if (block->debug.is_leak_root)
-        __lsan_unregister_root_region(block, block->size);
-    lock_block_list();
-    uintptr_t older = block->debug.tool_links[OLDER];
-    uintptr_t newer = block->debug.tool_links[NEWER];
-    *(newer != 0 ? &linked_block(newer)->debug.tool_links[OLDER] : &newest_block) = older;
-    if (older != 0)
-        linked_block(older)->debug.tool_links[NEWER] = newer;
-    unlock_block_list();
+        __lsan_unregister_root_region(mcxt_block_memory(block), block->size);
 }
 
 static void follow_report(const char *report) {
     (void)report;
-    const char *address = __asan_get_report_address();
-    /* The fault may have come while this thread held the lock, so it can't wait for it. */
-    bool locked = pthread_mutex_trylock(&block_list_lock) == 0;
-    const mcxt_block *block = linked_block(newest_block);
-    while (block != NULL && !mcxt_within(address, block, block->size))
-        block = linked_block(block->debug.tool_links[OLDER]);
-    if (block != NULL)
-        describe_address(block, address);
-    if (locked)
-        unlock_block_list();
+    describe_address(__asan_get_report_address());
 }
 
 void mcxt_tool_start(mcxt_describer describe) {
     describe_address = describe;
-    pthread_atfork(lock_block_list, unlock_block_list, unlock_block_list);
     __asan_set_error_report_callback(follow_report);
 }
 

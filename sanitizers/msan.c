@@ -1,5 +1,5 @@
 /* The MemorySanitizer back end. MSan has no inaccessible memory, so hidden means uninitialised. */
-#include "mcxt/base/context.h"
+#include "mcxt/layout/context.h"
 
 #ifdef MCXT_MSAN
 

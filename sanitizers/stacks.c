@@ -2,10 +2,11 @@
 
 #ifdef MCXT_ASAN
 
-#include <pthread.h>
 #include <sanitizer/common_interface_defs.h>
 #include <stdatomic.h>
 #include <stdio.h>
+
+#include "mcxt/os/thread.h"
 
 #define MAX_FRAMES 24
 #define STACK_BUCKETS ((size_t)1 << 16)
@@ -24,14 +25,8 @@ static MCXT_THREAD_LOCAL uintptr_t stack_bottom;
 static MCXT_THREAD_LOCAL uintptr_t stack_top;
 
 static MCXT_COLD void find_stack_bounds(void) {
-    pthread_attr_t attributes;
-    void *bottom = NULL;
-    size_t size = 0;
-    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        pthread_attr_getstack(&attributes, &bottom, &size);
-        pthread_attr_destroy(&attributes);
-    }
-    stack_bottom = (uintptr_t)bottom;
+    size_t size;
+    mcxt_os_stack_bounds(&stack_bottom, &size);
     stack_top = stack_bottom + size + (size == 0);
 }
 

@@ -7,7 +7,7 @@ mcxt_layer(
         "//mcxt/source:__pkg__",
     ],
     deps = [
-        "//mcxt/base",
+        "//mcxt/layout",
     ],
 )
 

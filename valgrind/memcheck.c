@@ -6,7 +6,7 @@
  * would not follow the header's links. And each context has a table of its live chunks, so that a
  * chunk is reachable for just as long as its context is.
  */
-#include "mcxt/base/context.h"
+#include "mcxt/layout/context.h"
 
 #ifdef MCXT_VALGRIND
 
@@ -130,6 +130,8 @@ static size_t own_header_size(const mcxt_block *block) {
 }
 
 void mcxt_tool_block_acquired(mcxt_block *block, bool from_malloc) {
+    if (block->is_apart)
+        return;
     if (from_malloc)
         VALGRIND_RESIZEINPLACE_BLOCK(block, block->size, own_header_size(block), 0);
     else
@@ -139,6 +141,8 @@ void mcxt_tool_block_acquired(mcxt_block *block, bool from_malloc) {
 }
 
 void mcxt_tool_block_returned(mcxt_block *block, bool from_malloc) {
+    if (block->is_apart)
+        return;
     if (block->debug.holds_context)
         mcxt_tool_header_destroyed(block + 1);
     if (from_malloc) {
@@ -191,6 +195,10 @@ MCXT_NOINLINE uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk,
         table->first_unused = (size_t)note;
     }
     return 0;
+}
+
+void mcxt_tool_chunk_shrunk(MemoryContext context, void *chunk, size_t size) {
+    VALGRIND_MEMPOOL_CHANGE(context, chunk, chunk, size);
 }
 
 bool mcxt_tool_explain(const void *chunk, uint64_t note, uint64_t reset_event) {

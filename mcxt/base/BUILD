@@ -10,7 +10,5 @@ mcxt_layer(
         "//sanitizers:__subpackages__",
         "//valgrind:__subpackages__",
     ],
-    deps = [
-        "//mcxt/include",
-    ],
+    deps = ["//mcxt/include"],
 )

@@ -1,11 +1,12 @@
-/* Arithmetic on sizes and addresses. Callers check a size against its limit before they round it.
- */
+/* Arithmetic on sizes and addresses. Callers check that a size is valid before they round it. */
 #ifndef MCXT_BASE_ARITHMETIC_H
 #define MCXT_BASE_ARITHMETIC_H
 
 #include "mcxt/base/compiler.h"
 
-#define MCXT_MAX_ALIGNMENT ((size_t)128 * 1024 * 1024)
+#define MCXT_KB ((size_t)1024)
+#define MCXT_MB (1024 * MCXT_KB)
+#define MCXT_MAX_ALIGNMENT (128 * MCXT_MB)
 
 static inline size_t mcxt_min(size_t a, size_t b) { return a < b ? a : b; }
 
@@ -13,6 +14,16 @@ static inline size_t mcxt_max(size_t a, size_t b) { return a > b ? a : b; }
 
 static inline bool mcxt_is_power_of_two(size_t value) {
     return value != 0 && (value & (value - 1)) == 0;
+}
+
+static inline unsigned mcxt_log2(size_t power_of_two) {
+    return (unsigned)__builtin_ctzll(power_of_two);
+}
+
+/** Scrambles a number, so that near ones give unrelated results. */
+static inline uint64_t mcxt_scramble(uint64_t number) {
+    number *= MCXT_SCRAMBLER;
+    return (number ^ number >> 32) * MCXT_SCRAMBLER;
 }
 
 static inline size_t mcxt_round_up(size_t size, size_t alignment) {

@@ -23,7 +23,4 @@
 /* Lets position-independent code reach the library's own data without the GOT. */
 #define MCXT_HIDDEN __attribute__((visibility("hidden")))
 
-/** In an exported function: the code that called it, which only the debug variants record. */
-#define MCXT_CALLER (MCXT_CHECKING ? __builtin_return_address(0) : NULL)
-
 #endif

@@ -5,11 +5,9 @@ mcxt_layer(
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
     visibility = [
+        "//mcxt/debug:__pkg__",
         "//mcxt/kinds:__pkg__",
         "//mcxt/tree:__pkg__",
     ],
-    deps = [
-        "//mcxt/debug",
-        "//mcxt/errors",
-    ],
+    deps = ["//mcxt/source"],
 )

@@ -2,250 +2,344 @@
 #include "mcxt/blocks/blocks.h"
 
 #include "mcxt/errors/errors.h"
+#include "mcxt/source/address_map.h"
 
 /* A context is not worth making with less room than this in its keeper. */
 #define MIN_KEEPER_ROOM ((size_t)64)
+/* Where memory is bounded, a context grows by this share, so that little lies unused at its end. */
+#define BOUNDED_GROWTH_SHARE 16
 
-static mcxt_block *take_from_source(mcxt_source *source, size_t size) {
-    mcxt_block *block = mcxt_source_take(source, size);
-    if (block == NULL && mcxt_hook_drain_blocks(source))
-        block = mcxt_source_take(source, size);
-    return block;
+/* Who asks for a block. While a context is being created, there is only its parent. */
+typedef struct block_request {
+    const mcxt_methods *methods;
+    mcxt_source *source;
+    MemoryContext accountant;
+    MemoryContext context;
+    MemoryContext parent;
+} block_request;
+
+static block_request request_for(MemoryContext context) {
+    return (block_request){context->methods, context->source, context->accountant, context,
+                           context->parent};
 }
 
-/* A block of up to the wanted size that the limits and the source allow, or NULL. */
-static mcxt_block *take_block(mcxt_source *source, MemoryContext meter, mcxt_block_size size) {
-    size_t needed = mcxt_round_up(size.needed, MCXT_BLOCK_ALIGNMENT);
-    size_t allowance = mcxt_allowance(meter, needed);
+static size_t trim_others(MemoryContext root, MemoryContext asker) {
+    size_t freed = 0;
+    MCXT_FOR_SUBTREE(each, root) {
+        size_t before = each->held_bytes;
+        if (each != asker)
+            each->methods->trim(each, false);
+        freed += before - each->held_bytes;
+    }
+    return freed;
+}
+
+MCXT_COLD bool mcxt_blocks_reclaim(const mcxt_methods *methods, mcxt_source *source,
+                                   MemoryContext asker, MemoryContext parent) {
+    mcxt_refusal refusal = mcxt_thread.refusal;
+    MemoryContext limiter = mcxt_thread.refused_by;
+    MemoryContext root = refusal == MCXT_REFUSED_BY_LIMIT ? limiter : NULL;
+    if (root == NULL && source->is_buffer) {
+        for (root = asker; parent != NULL && parent->source == source; parent = parent->parent)
+            root = parent;
+    }
+    bool freed_any = root != NULL && trim_others(root, asker) != 0;
+    if (refusal != MCXT_REFUSED_BY_LIMIT && methods->give_all_blocks != NULL)
+        freed_any |= methods->give_all_blocks(source);
+    mcxt_thread.refusal = refusal;
+    mcxt_thread.refused_by = limiter;
+    return freed_any;
+}
+
+/* Halves the size for as long as the source refuses it. */
+static mcxt_block *take_allowed_block(const block_request *request, size_t wanted, size_t needed) {
+    size_t allowance = mcxt_allowance(request->accountant, needed);
     if (allowance < needed)
         return NULL;
-    size_t bytes = mcxt_min(size.wanted, allowance);
-    for (;; bytes /= 2) {
-        bytes = mcxt_max(mcxt_round_down(bytes, MCXT_BLOCK_ALIGNMENT), needed);
-        mcxt_block *block = take_from_source(source, bytes);
-        if (MCXT_LIKELY(block != NULL) || bytes == needed)
+    /* The heap would round it up anyway. */
+    size_t unit = request->source == &mcxt_heap_source ? MCXT_GRANULE : MCXT_BLOCK_ALIGNMENT;
+    size_t most = mcxt_round_down(allowance, MCXT_BLOCK_ALIGNMENT);
+    for (size_t size = mcxt_min(wanted, most);; size /= 2) {
+        size = mcxt_min(mcxt_round_up(mcxt_max(size, needed), unit), most);
+        mcxt_block *block = mcxt_source_take(request->source, size);
+        if (block == NULL && request->methods->give_all_blocks != NULL &&
+            request->methods->give_all_blocks(request->source))
+            block = mcxt_source_take(request->source, size);
+        if (MCXT_LIKELY(block != NULL) || size < needed + unit)
             return block;
     }
 }
 
-static void prepare_block(mcxt_source *source, mcxt_block *block, size_t extra_header,
-                          bool holds_context) {
-    block->start = (char *)(block + 1) + extra_header;
+static MCXT_NOINLINE mcxt_block *take_block(const block_request *request, size_t wanted,
+                                            size_t needed) {
+    mcxt_block *block = take_allowed_block(request, wanted, needed);
+    if (MCXT_UNLIKELY(block == NULL) &&
+        mcxt_blocks_reclaim(request->methods, request->source, request->context, request->parent))
+        block = take_allowed_block(request, wanted, needed);
+    return block;
+}
+
+/* The smallest block that has room for some bytes, whether of chunks or of a context. */
+static size_t smallest_block(const mcxt_methods *methods, size_t room) {
+    size_t size = sizeof(mcxt_block) + methods->kind_part_size + 8 + room;
+    size += methods->bitmap_count * mcxt_block_bitmap_size(size + size / 16 + 64);
+    return mcxt_round_up(size, MCXT_BLOCK_ALIGNMENT);
+}
+
+/* The first chunk, after its header, is aligned to 16. So then are all those of the malloc face. */
+static inline void lay_out_block(const mcxt_methods *methods, mcxt_block *block,
+                                 size_t context_size) {
+    size_t kind_offset = sizeof *block + context_size;
+    block->kind_offset = (uint16_t)kind_offset;
+    block->is_large = false;
+    block->start = (char *)block + ((kind_offset + methods->kind_part_size +
+                                     methods->bitmap_count * mcxt_block_bitmap_size(block->size)) |
+                                    MCXT_HEADER_SIZE);
+}
+
+static inline void give_to_context(MemoryContext context, mcxt_block *block) {
+    mcxt_block_set_context(block, context);
+    block->stamp = context->fast.stamp;
     block->top = block->start;
     block->freed_bytes = 0;
     block->freed_chunks = 0;
-    mcxt_hook_block_acquired(source, block, holds_context);
-}
-
-static void link_block(MemoryContext context, mcxt_block *block) {
-    block->context = context;
     block->previous = NULL;
+    block->next = NULL;
+    if (MCXT_UNLIKELY(context->methods->block_taken != NULL))
+        context->methods->block_taken(block);
+}
+
+void mcxt_block_adopt(MemoryContext context, mcxt_block *block) {
+    give_to_context(context, block);
     block->next = context->blocks;
-    if (block->next != NULL)
-        block->next->previous = block;
-    context->blocks = block;
-    context->held_bytes += block->size;
-}
-
-static void unlink_and_release(MemoryContext context, mcxt_block *block) {
-    *(block->previous != NULL ? &block->previous->next : &context->blocks) = block->next;
-    if (block->next != NULL)
-        block->next->previous = block->previous;
-    context->held_bytes -= block->size;
-    mcxt_hook_block_released(context, block);
-}
-
-mcxt_block *mcxt_block_add(MemoryContext context, mcxt_block_size size, size_t kind_header) {
-    mcxt_block *block = take_block(context->source, context->meter, size);
-    if (block == NULL)
-        return NULL;
-    prepare_block(context->source, block, kind_header, false);
-    link_block(context, block);
+    mcxt_block_link(context, block);
     context->dirty = true;
-    mcxt_account(context);
+    mcxt_add_held_bytes(context, block->size);
+}
+
+mcxt_block *mcxt_block_add(MemoryContext context, size_t wanted, size_t room) {
+    size_t needed = smallest_block(context->methods, room);
+    mcxt_block *block = context->accountant == NULL && wanted >= needed
+                            ? mcxt_source_take_cached(context->source, wanted)
+                            : NULL;
+    if (block == NULL) {
+        block_request request = request_for(context);
+        block = take_block(&request, wanted, needed);
+    }
+    if (block != NULL) {
+        lay_out_block(context->methods, block, 0);
+        mcxt_block_adopt(context, block);
+    }
     return block;
 }
 
 /*
  * A new block is about as large as all the others together. That doubles as the context grows, and
- * comes down again when a Generation gives blocks up.
+ * comes down again when it gives blocks up.
  */
-bool mcxt_blocks_grow(MemoryContext context, size_t bytes) {
-    size_t small_bytes =
-        context->counted_bytes - mcxt_min(context->counted_bytes, context->large_bytes);
-    mcxt_block_size size = {context->init_block_size, sizeof(mcxt_block) + bytes};
-    while (size.wanted < context->max_block_size &&
-           (size.wanted <= small_bytes / 2 || size.wanted < size.needed))
-        size.wanted *= 2;
-    size.wanted = mcxt_min(size.wanted, context->max_block_size);
-    mcxt_block *block = mcxt_block_add(context, size, 0);
-    if (block != NULL)
-        mcxt_carve_from(context, block);
-    return block != NULL;
+mcxt_block *mcxt_blocks_grow(MemoryContext context, size_t room) {
+    size_t counted = mcxt_counted_bytes(context);
+    size_t aim = counted - mcxt_min(counted, context->large_bytes);
+    /* A block must still hold many chunks, or too much is lost at its end. */
+    if (mcxt_is_bounded(context))
+        aim = mcxt_max(aim / BOUNDED_GROWTH_SHARE, mcxt_min(aim, 2 * BOUNDED_GROWTH_SHARE * room));
+    size_t needed = smallest_block(context->methods, room);
+    size_t wanted = context->init_block_size;
+    while (wanted < context->max_block_size && (wanted <= aim / 2 || wanted < needed))
+        wanted *= 2;
+    return mcxt_block_add(context, mcxt_min(wanted, context->max_block_size), room);
+}
+
+static inline void give_block(MemoryContext context, mcxt_block *block) {
+    if (MCXT_UNLIKELY(context->methods->give_block != NULL))
+        context->methods->give_block(context, block);
+    else
+        mcxt_source_give(context->source, block);
 }
 
 void mcxt_block_release(mcxt_block *block) {
     MemoryContext context = block->context;
-    unlink_and_release(context, block);
-    mcxt_account(context);
+    *(block->previous != NULL ? &block->previous->next : &context->blocks) = block->next;
+    if (block->next != NULL)
+        block->next->previous = block->previous;
+    if (block->is_large)
+        context->large_bytes -= block->size;
+    mcxt_add_held_bytes(context, 0 - block->size);
+    give_block(context, block);
 }
 
-void mcxt_block_rewind(mcxt_block *block) {
-    MemoryContext context = block->context;
-    block->top = mcxt_block_top(block);
-    if (block == context->keeper && block->top > context->keeper_used)
-        context->keeper_used = block->top;
-    mcxt_hook_block_rewound(block);
-    block->top = block->start;
-    block->freed_bytes = 0;
-    block->freed_chunks = 0;
-    if (block == context->current)
-        context->fast.cursor = block->start;
+static inline size_t context_size_of(const mcxt_methods *methods) {
+    return mcxt_round_up(methods->context_size, MCXT_BLOCK_ALIGNMENT);
 }
 
-static void adopt_keeper(MemoryContext context, mcxt_block *keeper) {
-    link_block(context, keeper);
+/* The kind's own fields are left to its start method. */
+static inline MemoryContext start_context(const block_request *request, const char *name,
+                                          mcxt_block *own_block) {
+    MemoryContext context = (MemoryContext)(void *)(own_block + 1);
+    static const MemoryContextData empty = {.fast.freelists = (char **)mcxt_no_freelists,
+                                            .magic = MCXT_CONTEXT_LIVE};
+    /* In parts, since gcc would copy the whole with an instruction that is slow to start. */
+    memcpy(context, &empty, 128);
+    memset((char *)context + 128, 0, 80);
+    memset((char *)context + 208, 0, sizeof empty - 208);
+    context->fast.stamp = mcxt_new_stamp();
+    context->methods = request->methods;
+    context->name = name;
+    context->source = request->source;
+    context->accountant = request->accountant;
+    mcxt_source_add_user(request->source);
+    give_to_context(context, own_block);
+    return context;
+}
+
+/*
+ * A context lies apart from its keeper if it has none, or if a watcher may hold the keeper back
+ * after a reset. A block that it takes only for the watcher's sake does not count against a limit.
+ */
+static MCXT_NOINLINE MemoryContext create_apart(const block_request *request, const char *name,
+                                                size_t first_size) {
+    const mcxt_methods *methods = request->methods;
+    size_t size = sizeof(mcxt_block) + context_size_of(methods);
+    block_request own_request = *request;
+    if (methods->has_keeper)
+        own_request.accountant = NULL;
+    mcxt_block *own_block = take_block(&own_request, size, size);
+    if (own_block == NULL)
+        return NULL;
+    mcxt_block *keeper = NULL;
+    if (methods->has_keeper &&
+        !(keeper = take_block(request, first_size, smallest_block(methods, MIN_KEEPER_ROOM)))) {
+        mcxt_source_give(request->source, own_block);
+        return NULL;
+    }
+    own_block->is_large = false;
+    own_block->start = (char *)own_block + size;
+    MemoryContext context = start_context(request, name, own_block);
+    context->dirty = true;
+    if (keeper == NULL) {
+        mcxt_add_held_bytes(context, own_block->size);
+        return context;
+    }
+    lay_out_block(methods, keeper, 0);
+    mcxt_block_adopt(context, keeper);
     context->keeper = keeper;
-    /* Its earlier owners may have left headers anywhere in it. */
-    context->keeper_used = mcxt_block_end(keeper);
-}
-
-/* A home that is apart from the keeper only for the hooks' sake does not count against a limit. */
-static mcxt_block *take_home(mcxt_source *source, MemoryContext meter, size_t context_size,
-                             size_t first_size) {
-    size_t alone = sizeof(mcxt_block) + context_size;
-    if (first_size == 0)
-        return take_block(source, meter, (mcxt_block_size){alone, alone});
-    if (MCXT_HOOKS_SEPARATE_HOME)
-        return take_block(source, NULL, (mcxt_block_size){MCXT_MIN_BLOCK_SIZE, alone});
-    return take_block(source, meter, (mcxt_block_size){first_size, alone + MIN_KEEPER_ROOM});
+    mcxt_carve_rest_of(context, keeper);
+    return context;
 }
 
 MemoryContext mcxt_blocks_create_context(const mcxt_methods *methods, const char *name,
                                          MemoryContext parent, mcxt_source *source,
                                          size_t first_size) {
-    MemoryContext meter = parent != NULL ? parent->meter : NULL;
-    size_t context_size = mcxt_round_up(methods->context_size, MCXT_BLOCK_ALIGNMENT);
-    mcxt_block *home = take_home(source, meter, context_size, first_size);
-    if (home == NULL)
+    MemoryContext accountant = parent != NULL ? parent->accountant : NULL;
+#define REQUEST (&(block_request){methods, source, accountant, NULL, parent})
+    if (MCXT_UNLIKELY(!methods->has_keeper || methods->give_block != NULL))
+        return create_apart(REQUEST, name, first_size);
+    size_t context_size = context_size_of(methods);
+    mcxt_block *keeper = accountant == NULL ? mcxt_source_take_cached(source, first_size) : NULL;
+    if (MCXT_UNLIKELY(keeper == NULL) &&
+        !(keeper = take_block(REQUEST, first_size,
+                              smallest_block(methods, context_size + MIN_KEEPER_ROOM))))
         return NULL;
-    mcxt_block *keeper = first_size != 0 ? home : NULL;
-    if (keeper != NULL && MCXT_HOOKS_SEPARATE_HOME) {
-        keeper = take_block(source, meter,
-                            (mcxt_block_size){first_size, sizeof(mcxt_block) + MIN_KEEPER_ROOM});
-        if (keeper == NULL) {
-            mcxt_source_give(source, home);
-            return NULL;
-        }
-        prepare_block(source, keeper, 0, false);
-    }
-    prepare_block(source, home, context_size, true);
-
-    MemoryContext context = memset(home + 1, 0, context_size);
-    home->context = context;
-    home->next = home->previous = NULL;
-    context->magic = MCXT_CONTEXT_LIVE;
-    context->methods = methods;
-    context->name = name;
-    context->source = source;
-    context->meter = meter;
-    context->dirty = keeper != home;
-    mcxt_source_add_user(source);
-    if (keeper != NULL)
-        adopt_keeper(context, keeper);
-    else
-        context->held_bytes = home->size;
-    mcxt_carve_from(context, keeper);
-    mcxt_account(context);
-    mcxt_hook_context_created(context);
+    lay_out_block(methods, keeper, context_size);
+    MemoryContext context = start_context(REQUEST, name, keeper);
+    context->blocks = context->keeper = context->current = keeper;
+    context->fast.cursor = keeper->start;
+    context->fast.end = (char *)keeper + keeper->size;
+    mcxt_add_held_bytes(context, keeper->size);
     return context;
 }
 
-static void release_all_but(MemoryContext context, const mcxt_block *kept) {
-    mcxt_carve_from(context, NULL);
-    for (mcxt_block *block = context->blocks, *next; block != NULL; block = next) {
-        next = block->next;
-        if (block != kept)
-            unlink_and_release(context, block);
-    }
-    context->large_bytes = 0;
-}
-
-/* Under a quarantine a used keeper is exchanged for another, if the source has one to spare. */
-static bool exchange_keeper(MemoryContext context) {
-    mcxt_block *old = context->keeper;
-    if (old->top == old->start || !mcxt_hook_would_hold_block(old->size))
+bool mcxt_blocks_replace_keeper(MemoryContext context) {
+    size_t size = context->keeper->size;
+    block_request request = request_for(context);
+    request.accountant = NULL;
+    mcxt_block *keeper = take_allowed_block(&request, size, size);
+    if (keeper == NULL)
         return false;
-    mcxt_block *fresh = take_from_source(context->source, old->size);
-    if (fresh == NULL)
-        return false;
-    prepare_block(context->source, fresh, 0, false);
-    unlink_and_release(context, old);
-    adopt_keeper(context, fresh);
+    /* It does not count until the old one has gone, so that no peak sees both. */
+    context->exempt_bytes += keeper->size;
+    context->held_bytes += keeper->size;
+    lay_out_block(context->methods, keeper, 0);
+    give_to_context(context, keeper);
+    keeper->next = context->blocks;
+    mcxt_block_link(context, keeper);
+    context->keeper = keeper;
     return true;
 }
 
-static void rewind_keeper(MemoryContext context) {
-    mcxt_block *keeper = context->keeper;
-    mcxt_block_rewind(keeper);
-    if (mcxt_key_is_last(keeper->stamp)) {
-        size_t used = (size_t)(context->keeper_used - keeper->start);
-        mcxt_tool_open(keeper->start, used);
-        memset(keeper->start, 0, used);
-        mcxt_tool_hide(keeper->start, used);
-        context->keeper_used = keeper->start;
+static inline void give_all_but(MemoryContext context, const mcxt_block *kept, bool deleting) {
+    if (MCXT_UNLIKELY(context->methods->before_reset != NULL))
+        context->methods->before_reset(context, deleting);
+    kept = deleting ? kept : context->keeper;
+    for (mcxt_block *block = context->blocks, *next; block != NULL; block = next) {
+        next = block->next;
+        if (block != kept)
+            give_block(context, block);
     }
-    keeper->stamp = mcxt_stamp(keeper, keeper->stamp + MCXT_TAG_KEY_UNIT);
 }
 
 void mcxt_blocks_reset(MemoryContext context) {
-    mcxt_hook_context_reset(context, false);
-    release_all_but(context, context->keeper);
-    if (context->keeper != NULL && !exchange_keeper(context))
-        rewind_keeper(context);
-    mcxt_carve_from(context, context->keeper);
-    mcxt_account(context);
+    give_all_but(context, NULL, false);
+    mcxt_block *keeper = context->keeper;
+    size_t counted = mcxt_counted_bytes(context);
+    context->held_bytes = keeper != NULL ? keeper->size : mcxt_own_block(context)->size;
+    context->large_bytes = 0;
+    context->exempt_bytes = 0;
+    mcxt_count_change(context, context->held_bytes - counted);
+
+    context->blocks = keeper;
+    context->current = NULL;
+    context->fast.stamp = mcxt_new_stamp();
+    if (keeper != NULL) {
+        keeper->next = keeper->previous = NULL;
+        keeper->stamp = context->fast.stamp;
+        mcxt_block_rewind(keeper);
+        mcxt_carve_rest_of(context, keeper);
+    } else {
+        mcxt_stop_carving(context);
+    }
     context->resets++;
-    context->dirty = context->keeper != mcxt_home_block(context);
+    context->dirty = keeper != mcxt_own_block(context);
 }
 
-void mcxt_blocks_drop_source(mcxt_source *source) {
-    if (mcxt_source_drop_user(source)) {
-        mcxt_hook_drain_blocks(source);
-        mcxt_source_destroy(source);
-    }
+void mcxt_blocks_drop_source(const mcxt_methods *methods, mcxt_source *source) {
+    if (!mcxt_source_drop_user(source))
+        return;
+    if (methods->give_all_blocks != NULL)
+        methods->give_all_blocks(source);
+    mcxt_source_destroy(source);
 }
 
 void mcxt_blocks_destroy_context(MemoryContext context) {
+    const mcxt_methods *methods = context->methods;
     mcxt_source *source = context->source;
-    mcxt_block *home = mcxt_home_block(context);
-    mcxt_hook_context_reset(context, true);
-    release_all_but(context, home);
-    if (context->meter != NULL)
-        mcxt_meters_add(context->meter, 0 - context->counted_bytes);
+    mcxt_block *own_block = mcxt_own_block(context);
+    give_all_but(context, own_block, true);
+    if (context->accountant != NULL)
+        mcxt_accountants_add(context->accountant, 0 - mcxt_counted_bytes(context));
     context->magic = ~MCXT_CONTEXT_LIVE;
-    mcxt_hook_context_deleted(context);
-    mcxt_hook_block_released(context, home);
-    mcxt_blocks_drop_source(source);
+    give_block(context, own_block);
+    mcxt_blocks_drop_source(methods, source);
 }
 
-size_t mcxt_blocks_carved_bytes(MemoryContext context) {
-    size_t bytes = 0;
-    MCXT_FOR_BLOCKS(block, context) { bytes += (size_t)(mcxt_block_top(block) - block->start); }
-    return bytes;
+static bool block_is_sound(MemoryContext context, const mcxt_block *block) {
+    return block->context == context && mcxt_block_is_sealed(block) &&
+           block->start >= mcxt_block_memory(block) && mcxt_block_top(block) >= block->start &&
+           mcxt_block_top(block) <= mcxt_block_end(block) &&
+           mcxt_block_of(context, block->start) == block;
 }
 
 void mcxt_blocks_audit(MemoryContext context) {
-    size_t held = context->keeper != NULL ? 0 : mcxt_home_block(context)->size;
+    size_t held = context->keeper != NULL ? 0 : mcxt_own_block(context)->size;
+    size_t large = 0;
     const mcxt_block *previous = NULL;
     MCXT_FOR_BLOCKS(block, context) {
-        if (block->context != context || block->previous != previous ||
-            block->stamp != mcxt_stamp(block, block->stamp) || block->start < (char *)(block + 1) ||
-            mcxt_block_top(block) < block->start || mcxt_block_top(block) > mcxt_block_end(block))
+        if (block->previous != previous || !block_is_sound(context, block))
             mcxt_damaged_context(context, "a block's header is corrupt", block);
         held += block->size;
+        large += block->is_large ? block->size : 0;
         previous = block;
     }
-    if (held != context->held_bytes)
+    if (held != context->held_bytes || large != context->large_bytes)
         mcxt_damaged_context(context, "its blocks do not add up to its size", context);
 }

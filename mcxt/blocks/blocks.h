@@ -1,18 +1,13 @@
-/* The block manager that every kind uses: growth, the keeper, large chunks and accounting. */
+/* The block manager that every kind uses: growth, the keeper, and the cursor. */
 #ifndef MCXT_BLOCKS_BLOCKS_H
 #define MCXT_BLOCKS_BLOCKS_H
 
 #include "mcxt/blocks/budget.h"
-
-/** Sizes with headers. Under a limit, or from a source that is short, a block may be smaller. */
-typedef struct mcxt_block_size {
-    size_t wanted;
-    size_t needed;
-} mcxt_block_size;
+#include "mcxt/source/source.h"
 
 /**
- * Makes a zeroed context with its methods, name, source and first block set; or returns NULL if
- * memory is out. With a first_size of 0 it has no keeper. It is not yet linked to its parent.
+ * Makes a zeroed context with its methods, source and first block set; or returns NULL if memory is
+ * out. The first size is the keeper's, if the kind has one. It is not yet linked to its parent.
  */
 MemoryContext mcxt_blocks_create_context(const mcxt_methods *methods, const char *name,
                                          MemoryContext parent, mcxt_source *source,
@@ -24,73 +19,102 @@ void mcxt_blocks_reset(MemoryContext context);
 /** Releases every block, and the context itself. */
 void mcxt_blocks_destroy_context(MemoryContext context);
 
-/** Frees a source once its last user has gone. */
-void mcxt_blocks_drop_source(mcxt_source *source);
+/** Ends one use of a source, and frees it if that was the last. */
+void mcxt_blocks_drop_source(const mcxt_methods *methods, mcxt_source *source);
 
-/** Adds a block, with kind_header bytes for the kind between its header and its start. */
-mcxt_block *mcxt_block_add(MemoryContext context, mcxt_block_size size, size_t kind_header);
+/** For a watcher, before a reset: puts a new keeper in place, so that the reset releases the old.
+ */
+bool mcxt_blocks_replace_keeper(MemoryContext context);
 
-/** Makes a new block, the next in the doubling, current. Returns false if memory is out. */
-bool mcxt_blocks_grow(MemoryContext context, size_t bytes);
+/**
+ * Adds a block with room for this many bytes of chunks, or returns NULL if memory is out. It is of
+ * the wanted size, unless that is too small, or more than a limit or the source allows.
+ */
+mcxt_block *mcxt_block_add(MemoryContext context, size_t wanted, size_t room);
+
+/** The same, with the size that comes next as the context grows. */
+mcxt_block *mcxt_blocks_grow(MemoryContext context, size_t room);
 
 /** Gives up a block that is not the keeper or the current one. */
 void mcxt_block_release(mcxt_block *block);
 
-/** Starts carving a block whose chunks are all free from its start again. */
-void mcxt_block_rewind(mcxt_block *block);
-
-/** Leaves the current block, and carves this one from its top; or, for NULL, none. */
-static inline void mcxt_carve_from(MemoryContext context, mcxt_block *block) {
-    if (context->current != NULL)
-        context->current->top = context->fast.cursor;
-    context->current = block;
-    context->fast.cursor = block != NULL ? block->top : NULL;
-    context->fast.end = block != NULL ? mcxt_block_end(block) : NULL;
-    if (block != NULL)
-        context->fast.stamp = mcxt_typed(block->stamp, context->methods->chunk_type);
+/** Larger chunks get blocks of their own, since they would waste too much of a shared one. */
+static inline size_t mcxt_chunk_limit(const MemoryContextData *context) {
+    return context->max_block_size / 4;
 }
 
-/** Takes bytes from the current block, which has room for them. */
+/** Whether the context lives under a limit or in a buffer, where spare room is dear. */
+static inline bool mcxt_is_bounded(MemoryContext context) {
+    return context->source->is_buffer || mcxt_allowance(context->accountant, 0) != SIZE_MAX;
+}
+
+/** Moves the cursor to a part of a block; or, for NULL, out of any. */
+static inline void mcxt_carve_from(MemoryContext context, mcxt_block *block, char *start,
+                                   char *end) {
+    if (context->current != NULL)
+        context->current->top = mcxt_block_top(context->current);
+    context->current = block;
+    context->fast.cursor = start;
+    context->fast.end = end;
+    if (block != NULL)
+        context->fast.stamp = block->stamp;
+}
+
+/** Moves the cursor to all that has not been carved of a block. */
+static inline void mcxt_carve_rest_of(MemoryContext context, mcxt_block *block) {
+    mcxt_carve_from(context, block, block->top, mcxt_block_end(block));
+}
+
+static inline void mcxt_stop_carving(MemoryContext context) {
+    mcxt_carve_from(context, NULL, NULL, NULL);
+}
+
+/** Takes bytes at the cursor, which has room for them. */
 static inline char *mcxt_carve(MemoryContext context, size_t bytes) {
     char *start = context->fast.cursor;
     context->fast.cursor = start + bytes;
     return start;
 }
 
-/**
- * The whole of a reset, for a context that is not dirty: the keeper is its only block, and its
- * freelists are empty. Returns false if there is more to do after all.
- */
-static inline bool mcxt_blocks_reset_quickly(MemoryContext context) {
+/** Makes a block whose chunks are all free as if it had never been carved. */
+static inline void mcxt_block_rewind(mcxt_block *block) {
+    block->top = block->start;
+    block->freed_bytes = 0;
+    block->freed_chunks = 0;
+    if (block == block->context->current)
+        block->context->fast.cursor = block->start;
+}
+
+/** The whole of a reset, for a context that is not dirty: it has only carved its keeper. */
+static inline void mcxt_blocks_reset_quickly(MemoryContext context) {
     mcxt_block *keeper = context->keeper;
-    if (MCXT_UNLIKELY(mcxt_key_is_last(keeper->stamp)))
-        return false;
-    if (MCXT_UNLIKELY(context->fast.cursor > context->keeper_used))
-        context->keeper_used = context->fast.cursor;
     context->fast.cursor = keeper->start;
-    context->fast.stamp += MCXT_TAG_KEY_UNIT;
-    keeper->stamp += MCXT_TAG_KEY_UNIT;
+    keeper->stamp = context->fast.stamp += MCXT_SCRAMBLER;
     keeper->freed_bytes = 0;
     keeper->freed_chunks = 0;
     context->resets++;
-    return true;
 }
 
-/** Allocates a slot in a block of its own. This is where a request's size is checked. */
-void *mcxt_large_alloc(MemoryContext context, size_t size, int flags);
-
-/** The same for a slot that is never freed, at any alignment. The size has been checked. */
-void *mcxt_large_alloc_nofree(MemoryContext context, size_t size, size_t alignment, int flags);
-
-void mcxt_large_free(mcxt_block *block);
-
-/** Resizes a large slot through its source. Returns NULL, with no change, if that can't be done. */
-char *mcxt_large_resize(char *slot, mcxt_block *block, size_t size);
-
-/** The bytes that carving has covered, in all the context's blocks. */
-size_t mcxt_blocks_carved_bytes(MemoryContext context);
-
-/** Audits the list of blocks against the counts. Damage is fatal. */
+/** Audits the list of blocks against the counts and the address map. Damage is fatal. */
 void mcxt_blocks_audit(MemoryContext context);
+
+/* For large.c. */
+
+/** Enters a block in the context's list and counts. Its start is set. */
+void mcxt_block_adopt(MemoryContext context, mcxt_block *block);
+
+/** Makes the context's list lead to a block, given the block's own links. */
+static inline void mcxt_block_link(MemoryContext context, mcxt_block *block) {
+    *(block->previous != NULL ? &block->previous->next : &context->blocks) = block;
+    if (block->next != NULL)
+        block->next->previous = block;
+}
+
+/**
+ * After a refusal: has the contexts that share the limit or the buffer give up what they hold free,
+ * apart from the one that asks. Returns true if it is worth asking again.
+ */
+bool mcxt_blocks_reclaim(const mcxt_methods *methods, mcxt_source *source, MemoryContext asker,
+                         MemoryContext parent);
 
 #endif

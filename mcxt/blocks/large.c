@@ -1,76 +1,127 @@
-/* Slots that have a block to themselves. Such a block's top is the end of its slot. */
-#include "mcxt/base/probe.h"
-#include "mcxt/blocks/blocks.h"
-#include "mcxt/errors/errors.h"
+#include "mcxt/blocks/large.h"
 
-/* The header and the padding before the slot take at most ALIGNOF_BUFFER bytes. */
-static size_t large_block_size(size_t size) {
-    return sizeof(mcxt_block) + ALIGNOF_BUFFER + mcxt_round_up(size, MCXT_BLOCK_ALIGNMENT);
+#include "mcxt/blocks/locate.h"
+
+static size_t block_alignment(size_t alignment) { return mcxt_max(alignment, ALIGNOF_BUFFER); }
+
+/*
+ * The spare room for a chunk that grows by small steps. Being a share of its size, it makes the
+ * total cost of its moves linear. Under a limit it takes at most half of what is left.
+ */
+static size_t room_to_grow(MemoryContext context, size_t size, size_t spare_allowance) {
+    size_t room = mcxt_min(size / (mcxt_is_bounded(context) ? 16 : 4), spare_allowance / 2);
+    return mcxt_min(room, MaxAllocHugeSize - size);
 }
 
-static char *large_slot(mcxt_block *block) {
-    return mcxt_align_up((char *)(block + 1) + MCXT_HEADER_SIZE, ALIGNOF_BUFFER);
+/* What the limits would still allow once a chunk has its block; or false if they refuse that. */
+static bool limits_allow(MemoryContext context, size_t size, size_t alignment, size_t old_bytes,
+                         size_t *spare) {
+    size_t bytes = mcxt_source_large_size(context->source, size, alignment);
+    size_t growth = bytes - mcxt_min(bytes, old_bytes);
+    size_t allowance = mcxt_allowance(context->accountant, growth);
+    *spare = allowance - growth;
+    return allowance >= growth;
 }
 
-static char *mark_large_slot(mcxt_block *block, size_t size, mcxt_chunk_type type) {
-    char *slot = large_slot(block);
-    block->start = slot - MCXT_HEADER_SIZE;
-    block->top = slot + MCXT_ROUND8(size);
-    return mcxt_header_write(block->start, mcxt_typed(block->stamp, type), 0);
-}
-
-static char *add_large_slot(MemoryContext context, size_t size, mcxt_chunk_type type) {
-    MCXT_TOOK(MCXT_PATH_COLD);
-    size_t bytes = large_block_size(size);
-    mcxt_block *block = mcxt_block_add(context, (mcxt_block_size){bytes, bytes}, 0);
-    if (block == NULL)
+static mcxt_block *take_large_block(MemoryContext context, size_t size, size_t alignment,
+                                    int flags) {
+    size_t spare;
+    if (!limits_allow(context, size, alignment, 0, &spare))
         return NULL;
-    context->large_bytes += bytes;
-    return mark_large_slot(block, size, type);
+    bool zeroed = (flags & MCXT_ALLOC_ZERO) != 0;
+    size_t roomy = size + ((flags & MCXT_ALLOC_CREEPING) ? room_to_grow(context, size, spare) : 0);
+    mcxt_block *block = NULL;
+    if (roomy != size && limits_allow(context, roomy, alignment, 0, &spare))
+        block = mcxt_source_take_large(context->source, roomy, alignment, zeroed);
+    mcxt_thread.refusal = MCXT_REFUSED_BY_SOURCE;
+    return block != NULL ? block : mcxt_source_take_large(context->source, size, alignment, zeroed);
 }
 
-MCXT_NOINLINE void *mcxt_large_alloc(MemoryContext context, size_t size, int flags) {
-    if (!mcxt_size_is_valid(size, flags))
-        return mcxt_invalid_size(context, size, flags);
-    char *slot = add_large_slot(context, size, MCXT_CHUNK_LARGE);
-    return slot != NULL ? slot : mcxt_out_of_memory(context, size, flags);
+void *mcxt_large_alloc(MemoryContext context, size_t size, size_t alignment, int flags) {
+    mcxt_block *block = take_large_block(context, size, block_alignment(alignment), flags);
+    if (MCXT_UNLIKELY(block == NULL) &&
+        (!mcxt_blocks_reclaim(context->methods, context->source, context, context->parent) ||
+         !(block = take_large_block(context, size, block_alignment(alignment), flags))))
+        return NULL;
+    block->is_large = true;
+    block->is_nofree = (flags & MCXT_ALLOC_NOFREE) != 0;
+    block->alignment_log2 = (uint8_t)mcxt_log2(alignment);
+    context->large_bytes += block->size;
+    mcxt_block_adopt(context, block);
+    block->top = block->start + size;
+    return block->start;
 }
 
-void *mcxt_large_alloc_nofree(MemoryContext context, size_t size, size_t alignment, int flags) {
-    size_t spare = alignment > ALIGNOF_BUFFER ? alignment : 0;
-    char *slot = add_large_slot(context, size + spare, MCXT_CHUNK_BOGUS_FREE);
-    return slot != NULL ? mcxt_align_up(slot, alignment) : mcxt_out_of_memory(context, size, flags);
+static bool is_large_chunk(const void *pointer, const mcxt_block *block) {
+    return block->is_large && pointer == block->start && !block->is_nofree;
 }
 
-void mcxt_large_free(mcxt_block *block) {
-    mcxt_header_flip(block->start + MCXT_HEADER_SIZE, MCXT_HEADER_FREE);
-    block->context->large_bytes -= block->size;
-    mcxt_block_release(block);
+bool mcxt_large_find(mcxt_chunk *chunk) {
+    const mcxt_block *block = chunk->block;
+    if (!is_large_chunk(chunk->pointer, block))
+        return false;
+    chunk->size = (size_t)(block->top - block->start);
+    chunk->alignment = (size_t)1 << block->alignment_log2;
+    chunk->space = block->size;
+    return true;
 }
 
-char *mcxt_large_resize(char *slot, mcxt_block *block, size_t size) {
+void mcxt_large_free(void *pointer, mcxt_block *block) {
+    if (is_large_chunk(pointer, block))
+        mcxt_block_release(block);
+    else
+        mcxt_free_by_search(pointer);
+}
+
+/* Returns the block, which may have moved; or NULL if the limits or the source refuse. */
+static mcxt_block *resize_large_block(mcxt_block *block, size_t size) {
     MemoryContext context = block->context;
+    size_t alignment = block_alignment((size_t)1 << block->alignment_log2);
     size_t old_bytes = block->size;
-    size_t bytes = large_block_size(size);
-    size_t kept = mcxt_min(size, (size_t)(block->top - slot));
-    size_t offset = (size_t)(slot - (char *)block);
-    if (bytes != old_bytes) {
-        size_t growth = bytes - mcxt_min(bytes, old_bytes);
-        if (!mcxt_source_can_resize(context->source) ||
-            mcxt_allowance(context->meter, growth) < growth)
-            return NULL;
-        block = mcxt_source_resize(context->source, block, bytes);
-        if (block == NULL)
-            return NULL;
-        *(block->previous != NULL ? &block->previous->next : &context->blocks) = block;
-        if (block->next != NULL)
-            block->next->previous = block;
-        context->held_bytes += bytes - old_bytes;
-        context->large_bytes += bytes - old_bytes;
-        mcxt_account(context);
-        /* A source keeps only 16 bytes of alignment when it moves a block. */
-        if (large_slot(block) != (char *)block + offset)
-            memmove(large_slot(block), (char *)block + offset, kept);
-    }
-    return mark_large_slot(block, size, MCXT_CHUNK_LARGE);
+    size_t spare;
+    if (!limits_allow(context, size, alignment, old_bytes, &spare) ||
+        !(block = mcxt_source_resize_large(context->source, block, size, alignment)))
+        return NULL;
+    mcxt_block_link(context, block);
+    context->large_bytes += block->size - old_bytes;
+    mcxt_add_held_bytes(context, block->size - old_bytes);
+    return block;
+}
+
+static mcxt_block *grow_large_block(mcxt_block *block, size_t old_size, size_t size) {
+    MemoryContext context = block->context;
+    size_t spare = mcxt_allowance(context->accountant, 0);
+    size_t roomy = old_size + room_to_grow(context, old_size, spare);
+    mcxt_block *grown = roomy > size ? resize_large_block(block, roomy) : NULL;
+    return grown != NULL ? grown : resize_large_block(block, size);
+}
+
+/* Returns NULL if the chunk had better move. */
+static mcxt_block *shrink_large_block(mcxt_block *block, size_t size, bool can_move) {
+    size_t capacity = mcxt_block_capacity(block);
+    /* Less than a quarter may be room to grow, so a chunk that wavers does not resize each time. */
+    if (size >= capacity - capacity / 4)
+        return block;
+    bool could_share = size < mcxt_min(MCXT_BUFFER_SIZE, mcxt_chunk_limit(block->context)) &&
+                       (size_t)1 << block->alignment_log2 < MCXT_LARGE_ALIGNMENT;
+    /* A shrink that found no memory to move to may not move at all. */
+    if (!can_move)
+        return block;
+    mcxt_block *shrunk = could_share ? NULL : resize_large_block(block, size);
+    return shrunk == NULL && size >= capacity / 2 ? block : shrunk;
+}
+
+void *mcxt_large_resize(void *pointer, size_t size, mcxt_block *block, size_t alignment,
+                        mcxt_resize_fallback fallback) {
+    if (!is_large_chunk(pointer, block) || alignment > (size_t)1 << block->alignment_log2)
+        return fallback(pointer, size);
+    size_t old_size = (size_t)(block->top - block->start);
+    if (size > mcxt_block_capacity(block))
+        block = grow_large_block(block, old_size, size);
+    else if (size < old_size)
+        block = shrink_large_block(block, size, fallback != NULL);
+    if (block == NULL)
+        return fallback(pointer, size);
+    block->top = block->start + size;
+    return block->start;
 }

@@ -6,12 +6,7 @@ mcxt_layer(
     hdrs = glob(["*.h"]),
     visibility = [
         "//fuzz:__pkg__",
-        "//mcxt/blocks:__pkg__",
-        "//mcxt/inspect:__pkg__",
-        "//mcxt/shmem:__pkg__",
+        "//mcxt/watchers:__pkg__",
     ],
-    deps = [
-        "//mcxt/errors",
-        "//mcxt/source",
-    ],
+    deps = ["//mcxt/blocks"],
 )

@@ -6,7 +6,7 @@
 #ifndef MCXT_DEBUG_BYTES_H
 #define MCXT_DEBUG_BYTES_H
 
-#include "mcxt/base/tool.h"
+#include "mcxt/layout/tool.h"
 
 #define MCXT_REPEATED(byte) (UINT64_C(0x0101010101010101) * (byte))
 

@@ -1,60 +1,64 @@
 /* Saying which chunk an address belongs to, and what was done to it. */
-#include <errno.h>
-#include <link.h>
 #include <stdio.h>
 
 #include "mcxt/debug/verify.h"
 #include "mcxt/errors/errors.h"
+#include "mcxt/os/code.h"
+#include "mcxt/source/address_map.h"
 
 #if MCXT_CHECKING
 
-MCXT_UNCHECKED static mcxt_record read_record(const mcxt_block *block, char *slot) {
-    mcxt_tool_pause();
-    mcxt_record record = mcxt_record_read(block, slot);
-    mcxt_tool_resume();
-    return record;
+static void print_stacks(const void *finding) {
+    const mcxt_finding *found = finding;
+    if (found->chunk == NULL || mcxt_tool_explain(found->chunk, found->note, found->reset_event) ||
+        found->origin == NULL)
+        return;
+    mcxt_code_place place;
+    mcxt_os_find_call((uintptr_t)found->origin, &place);
+    if (place.file[0] != '\0')
+        (void)fprintf(stderr, "mcxt: to see where it was allocated: addr2line -fipe %s 0x%zx\n",
+                      place.file, (size_t)place.offset);
 }
 
 static void find_path(const mcxt_block *block, mcxt_finding *finding) {
     finding->has_path = true;
-    if (mcxt_block_is_live(block))
-        mcxt_path_write(&finding->path, block->context);
-    else
+    if (block->debug.is_released)
         finding->path = block->debug.path;
+    else
+        mcxt_path_write(&finding->path, block->context);
 }
 
 static void find_record(const mcxt_block *block, const mcxt_record *record, mcxt_finding *finding) {
     finding->chunk = record->chunk;
     finding->size = record->size;
-    finding->note = MCXT_HAS_TOOL ? mcxt_peek(record->slot + MCXT_NOTE_AT) : 0;
+    finding->note = MCXT_HAS_TOOL ? mcxt_peek(record->chunk - MCXT_NOTE_BACK) : 0;
+    finding->print_stacks = print_stacks;
     if (record->state == MCXT_LIVE)
-        finding->origin = (const void *)(uintptr_t)mcxt_peek(record->slot);
+        finding->origin = (const void *)(uintptr_t)mcxt_peek(record->chunk - MCXT_RECORD_SIZE);
     if (record->state == MCXT_FREED || block->debug.fate == MCXT_BY_FREE) {
         finding->what = MCXT_FOUND_FREED;
-    } else if (!mcxt_block_is_live(block)) {
+    } else if (block->debug.is_released) {
         finding->what = block->debug.fate == MCXT_BY_DELETE ? MCXT_FOUND_DELETED : MCXT_FOUND_RESET;
         finding->reset_event = block->debug.reset_event;
-    } else if (mcxt_tag_type(mcxt_tag_of(record->slot)) != MCXT_CHUNK_BOGUS_FREE) {
+    } else if (!record->is_nofree) {
         finding->what = MCXT_FOUND_INTERIOR;
     } else {
-        bool in_bump = block->context->methods->kind == MCXT_KIND_BUMP;
-        finding->what = in_bump ? MCXT_FOUND_BUMP : MCXT_FOUND_NOFREE;
+        finding->what = block->context->methods->can_free ? MCXT_FOUND_NOFREE : MCXT_FOUND_BUMP;
     }
 }
 
 void mcxt_identify_in_block(const mcxt_block *block, const char *address, mcxt_finding *finding) {
     *finding = (mcxt_finding){.what = MCXT_FOUND_RESET};
     find_path(block, finding);
-    for (char *slot = block->debug.first_slot;
-         slot != NULL && slot - MCXT_HEADER_SIZE <= address;) {
-        mcxt_record record = read_record(block, slot);
+    MCXT_FOR_RECORDED_CHUNKS(chunk, block) {
+        mcxt_record record = mcxt_record_of(block, chunk);
         if (!mcxt_record_is_sane(block, &record))
+            continue;
+        if (address < mcxt_record_slot(&record) - MCXT_HEADER_SIZE)
             break;
-        /* Well past the last slot lies space that was carved before a reset, if ever. */
-        char *reach = record.chunk + mcxt_record_extent(&record) + ALIGNOF_BUFFER;
-        if (address < mcxt_record_end(&record, reach))
+        /* An access just past the sentinel is most likely this chunk's too. */
+        if (address < chunk + mcxt_record_extent(&record) + ALIGNOF_BUFFER)
             find_record(block, &record, finding);
-        slot = mcxt_record_next(&record);
     }
 }
 
@@ -72,7 +76,10 @@ static const char *fate_of(const mcxt_finding *finding) {
     }
 }
 
-void mcxt_describe_address(const mcxt_block *block, const char *address) {
+void mcxt_describe_address(const char *address) {
+    const mcxt_block *block = mcxt_block_search(address, NULL, NULL);
+    if (block == NULL || block->context == NULL)
+        return;
     mcxt_finding finding;
     mcxt_identify_in_block(block, address, &finding);
     (void)fprintf(stderr, "mcxt: %p is in memory context \"%s\", ", (const void *)address,
@@ -85,31 +92,7 @@ void mcxt_describe_address(const mcxt_block *block, const char *address) {
     (void)fprintf(stderr, "at offset %td of chunk %p of %zu bytes, which %s %s\n",
                   address - finding.chunk, (const void *)finding.chunk, finding.size,
                   fate != NULL ? "was" : "is", fate != NULL ? fate : "live");
-    mcxt_hook_explain(&finding);
-}
-
-/* A callback of dl_iterate_phdr. It prints the call's place in the form that addr2line takes. */
-static int print_origin_if_within(struct dl_phdr_info *module, size_t size, void *return_address) {
-    (void)size;
-    uintptr_t offset = (uintptr_t)return_address - 1 - (uintptr_t)module->dlpi_addr;
-    for (size_t i = 0; i < module->dlpi_phnum; i++) {
-        if (module->dlpi_phdr[i].p_type != PT_LOAD ||
-            offset - module->dlpi_phdr[i].p_vaddr >= module->dlpi_phdr[i].p_memsz)
-            continue;
-        bool is_program = module->dlpi_name == NULL || module->dlpi_name[0] == '\0';
-        (void)fprintf(stderr, "mcxt: to see where it was allocated: addr2line -fipe %s 0x%zx\n",
-                      is_program ? program_invocation_name : module->dlpi_name, (size_t)offset);
-        return 1;
-    }
-    return 0;
-}
-
-void mcxt_hook_explain(const void *finding) {
-    const mcxt_finding *found = finding;
-    if (found->chunk == NULL || mcxt_tool_explain(found->chunk, found->note, found->reset_event))
-        return;
-    if (found->origin != NULL)
-        dl_iterate_phdr(print_origin_if_within, (void *)found->origin);
+    print_stacks(&finding);
 }
 
 static unsigned char peek_byte(const char *address) {
@@ -127,12 +110,12 @@ static const char *first_change(const char *start, const char *end, unsigned cha
     return NULL;
 }
 
-/* The first whole sentinel after a chunk's start and before any other slot's guard, or NULL. */
+/* The first whole sentinel after a chunk's start and before any other chunk's guard, or NULL. */
 static const char *find_sentinel(const mcxt_block *block, const char *chunk) {
     size_t run = 0;
-    for (const char *at = chunk; at < mcxt_block_top(block); at++) {
+    for (const char *at = chunk; at < mcxt_block_end(block); at++) {
         run = peek_byte(at) == MCXT_SENTINEL_BYTE ? run + 1 : 0;
-        if (run == MCXT_RED_ZONE_AFTER)
+        if (run == MCXT_SENTINEL_SIZE)
             return at + 1 - run;
         if ((uintptr_t)at % 8 == 0 && mcxt_peek(at) == MCXT_REPEATED(MCXT_GUARD_BYTE))
             break;
@@ -147,24 +130,23 @@ static MCXT_NORETURN void report_write(const mcxt_finding *finding, const char *
                    mcxt_path_name(&finding->path), (const void *)finding->chunk,
                    mcxt_path_text(&finding->path), detail);
     mcxt_fatal_begin(report);
-    mcxt_hook_explain(finding);
+    print_stacks(finding);
     mcxt_fatal_end();
 }
 
 /* With its record gone, a live chunk's sentinel still shows its size, and its guard the direction.
  */
-static MCXT_NORETURN void report_lost_record(const mcxt_block *block, const char *slot,
-                                             mcxt_finding *finding) {
-    const char *chunk = finding->chunk = slot + MCXT_RED_ZONE_BEFORE;
-    bool is_live = mcxt_block_is_live(block);
+static MCXT_NORETURN void report_lost_record(const mcxt_block *block, const char *chunk,
+                                             const char *first, mcxt_finding *finding) {
+    finding->chunk = chunk;
+    bool is_live = !block->debug.is_released;
     const char *sentinel = is_live ? find_sentinel(block, chunk) : NULL;
     char size[32] = "unknown size";
     if (sentinel != NULL)
         (void)snprintf(size, sizeof size, "%td bytes", sentinel - chunk);
-    const char *first = slot + (mcxt_tag_has_magic(mcxt_tag_of(slot)) ? MCXT_META_AT : -8);
     const char *last = first + 7;
     for (const char *at = chunk - 8; at < chunk; at++) {
-        if (peek_byte(at) != (is_live ? MCXT_GUARD_BYTE : MCXT_FREED_BYTE))
+        if (peek_byte(at) != MCXT_GUARD_BYTE)
             last = at;
     }
     char detail[MCXT_PATH_SIZE];
@@ -173,36 +155,29 @@ static MCXT_NORETURN void report_lost_record(const mcxt_block *block, const char
     report_write(finding, "before chunk start", detail);
 }
 
-/* The lowest damage is reported, since a long overrun also spoils the slots after its own. */
-void mcxt_report_damage(const mcxt_block *block) {
-    char *slot = mcxt_first_damaged_slot(block);
-    if (slot == NULL)
-        mcxt_fatal("detected corruption in block %p: its chain of chunks is broken",
-                   (const void *)block);
+/* The lowest damage is reported, since a long overrun also spoils the chunks after its own. */
+void mcxt_report_damage(const mcxt_block *block, char *suspect) {
+    char *chunk = mcxt_first_damaged_chunk(block);
+    chunk = chunk != NULL ? chunk : suspect;
     mcxt_finding finding = {0};
     find_path(block, &finding);
-    mcxt_record record = read_record(block, slot);
+    mcxt_record record = mcxt_record_of(block, chunk);
     if (!mcxt_record_is_sane(block, &record))
-        report_lost_record(block, slot, &finding);
+        report_lost_record(block, chunk, chunk - MCXT_META_BACK, &finding);
 
     find_record(block, &record, &finding);
-    const char *chunk = record.chunk;
     const char *end = chunk + mcxt_record_extent(&record);
-    const char *bug = "to freed chunk";
-    const char *hit;
-    if (!mcxt_block_is_live(block)) {
-        hit = first_change(slot + MCXT_GUARD_AT, mcxt_record_end(&record, block->top),
-                           MCXT_FREED_BYTE);
-    } else if ((hit = first_change(chunk - 8, chunk, MCXT_GUARD_BYTE)) != NULL) {
-        bug = "before chunk start";
-    } else if (record.state == MCXT_LIVE) {
-        bug = "past chunk end";
-        hit = first_change(chunk + record.size, end, MCXT_SENTINEL_BYTE);
-    } else {
-        hit = first_change(chunk, end, MCXT_FREED_BYTE);
+    bool is_filled = block->debug.is_released || record.state == MCXT_FREED;
+    const char *bug = block->debug.is_released ? "to freed chunk" : "before chunk start";
+    const char *hit = first_change(chunk - 8, chunk, MCXT_GUARD_BYTE);
+    if (hit == NULL) {
+        bug = is_filled ? "to freed chunk" : "past chunk end";
+        hit = is_filled ? first_change(chunk, end, MCXT_FREED_BYTE)
+                        : first_change(chunk + record.size, end, MCXT_SENTINEL_BYTE);
     }
+    /* That leaves the kind's own header. */
     if (hit == NULL)
-        report_lost_record(block, slot, &finding);
+        report_lost_record(block, chunk, mcxt_record_slot(&record) - MCXT_HEADER_SIZE, &finding);
 
     const char *fate = fate_of(&finding);
     char detail[MCXT_PATH_SIZE];

@@ -1,12 +1,9 @@
-/* The settings, and what the debug variants do when the process starts, forks and exits. */
+/* The settings, and what the debug variants do when the process starts and exits. */
 #include "mcxt/debug/settings.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
-#include "mcxt/debug/quarantine.h"
+#include "mcxt/debug/block_quarantine.h"
 #include "mcxt/debug/verify.h"
-#include "mcxt/errors/errors.h"
+#include "mcxt/os/settings.h"
 
 const char *mcxt_variant(void) {
 #if defined(MCXT_VALGRIND)
@@ -32,6 +29,7 @@ atomic_bool mcxt_randomize_setting = false;
 
 size_t MemoryContextSetQuarantine(size_t bytes) {
     size_t old = atomic_exchange(&mcxt_quarantine_setting, bytes);
+    mcxt_quarantine_shrink(&mcxt_heap_source, bytes);
     mcxt_quarantine_shrink(&mcxt_malloc_source, bytes);
     return old;
 }
@@ -40,33 +38,17 @@ bool MemoryContextSetRandomize(bool randomize) {
     return atomic_exchange(&mcxt_randomize_setting, randomize);
 }
 
-static size_t number_from_environment(const char *name, size_t otherwise) {
-    const char *text = getenv(name);
-    if (text == NULL || *text == '\0')
-        return otherwise;
-    char *end;
-    errno = 0;
-    unsigned long number = strtoul(text, &end, 10);
-    if (*text < '0' || *text > '9' || *end != '\0' || errno != 0)
-        mcxt_fatal("%s is \"%s\", but must be a whole number", name, text);
-    return number;
-}
-
-static void lock_for_fork(void) { pthread_mutex_lock(&mcxt_malloc_source.quarantine.lock); }
-
-static void unlock_after_fork(void) { pthread_mutex_unlock(&mcxt_malloc_source.quarantine.lock); }
-
 __attribute__((constructor(101))) static void start_debugging(void) {
     MemoryContextSetQuarantine(
-        number_from_environment("MCXT_QUARANTINE_BYTES", mcxt_block_quarantine_bound()));
-    MemoryContextSetRandomize(number_from_environment("MCXT_RANDOMIZE", mcxt_randomizes()) != 0);
-    pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
+        mcxt_setting_number("MCXT_QUARANTINE_BYTES", mcxt_block_quarantine_bound()));
+    MemoryContextSetRandomize(mcxt_setting_switch("MCXT_RANDOMIZE", mcxt_randomizes()));
     mcxt_tool_start(mcxt_describe_address);
 }
 
 /* A short program may never push a damaged block out of the quarantine. */
 __attribute__((destructor(101))) static void finish_debugging(void) {
-    mcxt_hook_check_source(&mcxt_malloc_source);
+    mcxt_quarantine_check(&mcxt_heap_source);
+    mcxt_quarantine_check(&mcxt_malloc_source);
 }
 
 #else

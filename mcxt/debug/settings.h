@@ -16,8 +16,10 @@ static inline size_t mcxt_block_quarantine_bound(void) {
     return atomic_load_explicit(&mcxt_quarantine_setting, memory_order_relaxed);
 }
 
-/** The bytes of slots that each context holds back. */
-static inline size_t mcxt_slot_quarantine_bound(void) { return mcxt_block_quarantine_bound() / 16; }
+/** The bytes of chunks that each context holds back. */
+static inline size_t mcxt_chunk_quarantine_bound(void) {
+    return mcxt_block_quarantine_bound() / 16;
+}
 
 static inline bool mcxt_randomizes(void) {
     return atomic_load_explicit(&mcxt_randomize_setting, memory_order_relaxed);

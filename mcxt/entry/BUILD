@@ -8,8 +8,5 @@ mcxt_layer(
         "//mcxt:__pkg__",
         "//mcxt/inspect:__pkg__",
     ],
-    deps = [
-        "//mcxt/kinds",
-        "//mcxt/tree",
-    ],
+    deps = ["//mcxt/watchers"],
 )

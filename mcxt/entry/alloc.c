@@ -1,104 +1,142 @@
-/* The exported allocation functions: the inline path, then a jump to the context's own function. */
-#include "mcxt/debug/quick.h"
+/* The exported allocation functions: the inline path, and then the context's alloc method. */
 #include "mcxt/entry/entry.h"
 
-static MCXT_NOINLINE void *alloc_unusual(MemoryContext context, size_t size, int flags,
-                                         const void *caller) {
-    void *reused = mcxt_hook_alloc_quickly(context, size, flags, caller, true);
-    if (reused != NULL)
-        return reused;
+void mcxt_require_flags(int flags) {
+    if (flags & ~MCXT_PUBLIC_FLAGS)
+        mcxt_raise(MCXT_ERROR_INVALID_ARGUMENT, "invalid memory alloc flags 0x%x", (unsigned)flags);
+}
+
+size_t mcxt_require_alignment(size_t alignment) {
+    if (!mcxt_is_power_of_two(alignment) || alignment > MCXT_MAX_ALIGNMENT)
+        mcxt_raise(MCXT_ERROR_INVALID_ARGUMENT,
+                   "invalid memory alloc alignment %zu: it must be a power of two, at most %zu",
+                   alignment, MCXT_MAX_ALIGNMENT);
+    return mcxt_max(alignment, 8);
+}
+
+MCXT_NOINLINE void *mcxt_alloc_checked(MemoryContext context, size_t size, size_t alignment,
+                                       int flags) {
+    MCXT_TOOK(MCXT_PATH_COLD);
+    mcxt_require_context(context, "an allocation");
+    if (MCXT_UNLIKELY(!mcxt_size_is_valid(size, flags)))
+        return mcxt_invalid_size(size, flags);
+    if (MCXT_UNLIKELY(!mcxt_size_suits(context, size)))
+        return mcxt_wrong_slab_size(context, size, flags);
+    if (context->nofree || !context->methods->can_free)
+        flags |= MCXT_ALLOC_NOFREE;
+    void *chunk = context->methods->alloc(context, size, alignment, flags);
+    return MCXT_LIKELY(chunk != NULL) ? chunk : mcxt_out_of_memory(context, size, flags);
+}
+
+static MCXT_COLD void *refuse_flags(size_t size, int flags) {
     /* An invalid size outranks invalid flags. */
     if (mcxt_size_is_valid(size, flags))
         mcxt_require_flags(flags);
-    return mcxt_alloc_general(context, &(mcxt_request){size, 8, 0, caller},
-                              flags & MCXT_PUBLIC_FLAGS);
+    return mcxt_invalid_size(size, 0);
 }
 
-static MCXT_NOINLINE void *alloc_in_new_top(size_t size, int flags, const void *caller) {
+MCXT_INLINE void *alloc_slowly(MemoryContext context, size_t size, int flags) {
+    if (MCXT_UNLIKELY(flags & ~MCXT_PUBLIC_FLAGS))
+        return refuse_flags(size, flags);
+    return mcxt_alloc_checked(context, size, 8, flags);
+}
+
+static MCXT_NOINLINE void *alloc_in_new_top(size_t size, int flags) {
     MemoryContext context = mcxt_current_for(flags);
-    return context != NULL ? alloc_unusual(context, size, flags, caller) : NULL;
+    return context != NULL ? alloc_slowly(context, size, flags) : NULL;
 }
 
-MCXT_INLINE void *allocate(MemoryContext context, size_t size, int flags, const void *caller) {
+MCXT_INLINE void *allocate(MemoryContext context, size_t size, int flags) {
     MCXT_TOOK(MCXT_PATH_ENTRY);
-    if (MCXT_HOOKS_SEE_CHUNKS) {
-        void *fresh = mcxt_hook_alloc_quickly(context, size, flags, caller, false);
-        return MCXT_LIKELY(fresh != NULL) ? fresh : alloc_unusual(context, size, flags, caller);
-    }
     void *chunk = MCXT_FORCED_COLD ? NULL : mcxt_fast_alloc(context, size, flags);
-    if (MCXT_LIKELY(chunk != NULL)) {
-        MCXT_TOOK(MCXT_PATH_FAST);
-        return chunk;
-    }
-    if (MCXT_UNLIKELY(context == NULL || (flags & ~(MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM))))
-        return alloc_unusual(context, size, flags, caller);
-    return context->alloc(context, size, flags);
+    if (MCXT_UNLIKELY(chunk == NULL))
+        return alloc_slowly(context, size, flags);
+    MCXT_TOOK(MCXT_PATH_FAST);
+    return chunk;
 }
 
-MCXT_INLINE void *allocate_in_current(size_t size, int flags, const void *caller) {
+MCXT_INLINE void *allocate_in_current(size_t size, int flags) {
     MemoryContext context = mcxt_current_context;
     if (MCXT_UNLIKELY(context == NULL)) {
         MCXT_TOOK(MCXT_PATH_ENTRY);
-        return alloc_in_new_top(size, flags, caller);
+        return alloc_in_new_top(size, flags);
     }
-    return allocate(context, size, flags, caller);
+    return allocate(context, size, flags);
 }
 
-MCXT_HOT void *mcxt_palloc(size_t size) { return allocate_in_current(size, 0, MCXT_CALLER); }
+MCXT_HOT void *mcxt_palloc(size_t size) {
+    MCXT_NOTE_CALLER();
+    return allocate_in_current(size, 0);
+}
 
 MCXT_HOT void *mcxt_palloc0(size_t size) {
-    return allocate_in_current(size, MCXT_ALLOC_ZERO, MCXT_CALLER);
+    MCXT_NOTE_CALLER();
+    return allocate_in_current(size, MCXT_ALLOC_ZERO);
 }
 
 MCXT_HOT void *mcxt_palloc_extended(size_t size, int flags) {
-    return allocate_in_current(size, flags, MCXT_CALLER);
+    MCXT_NOTE_CALLER();
+    return allocate_in_current(size, flags);
 }
 
 MCXT_HOT void *mcxt_palloc_nofree(size_t size) {
-    return allocate_in_current(size, MCXT_ALLOC_NOFREE, MCXT_CALLER);
+    MCXT_NOTE_CALLER();
+    return allocate_in_current(size, MCXT_ALLOC_NOFREE);
 }
 
 MCXT_HOT void *mcxt_palloc0_nofree(size_t size) {
-    return allocate_in_current(size, MCXT_ALLOC_NOFREE | MCXT_ALLOC_ZERO, MCXT_CALLER);
+    MCXT_NOTE_CALLER();
+    return allocate_in_current(size, MCXT_ALLOC_NOFREE | MCXT_ALLOC_ZERO);
 }
 
 MCXT_HOT void *mcxt_MemoryContextAlloc(MemoryContext context, size_t size) {
-    return allocate(context, size, 0, MCXT_CALLER);
+    MCXT_NOTE_CALLER();
+    return allocate(context, size, 0);
 }
 
 MCXT_HOT void *mcxt_MemoryContextAllocZero(MemoryContext context, size_t size) {
-    return allocate(context, size, MCXT_ALLOC_ZERO, MCXT_CALLER);
+    MCXT_NOTE_CALLER();
+    return allocate(context, size, MCXT_ALLOC_ZERO);
 }
 
 MCXT_HOT void *mcxt_MemoryContextAllocExtended(MemoryContext context, size_t size, int flags) {
-    return mcxt_alloc_for(context, size, flags, MCXT_CALLER);
+    MCXT_NOTE_CALLER();
+    return mcxt_alloc_for(context, size, flags);
 }
 
 void *MemoryContextAllocHuge(MemoryContext context, size_t size) {
-    return mcxt_alloc_for(context, size, MCXT_ALLOC_HUGE, MCXT_CALLER);
+    MCXT_NOTE_CALLER();
+    return mcxt_alloc_for(context, size, MCXT_ALLOC_HUGE);
 }
 
-void *mcxt_alloc_for(MemoryContext context, size_t size, int flags, const void *caller) {
-    return allocate(context, size, flags, caller);
+void *mcxt_alloc_for(MemoryContext context, size_t size, int flags) {
+    return allocate(context, size, flags);
 }
 
-static void *allocate_aligned(MemoryContext context, size_t size, size_t alignment, int flags,
-                              const void *caller) {
+static void *allocate_aligned(MemoryContext context, size_t size, size_t alignment, int flags) {
     MCXT_TOOK(MCXT_PATH_ENTRY);
-    if (!mcxt_size_is_valid(size, flags))
-        return mcxt_invalid_size(context, size, 0);
-    mcxt_require_flags(flags);
-    return mcxt_alloc_general(
-        context, &(mcxt_request){size, mcxt_require_alignment(alignment), 0, caller}, flags);
+    if (!mcxt_size_is_valid(size, flags) || (flags & ~MCXT_PUBLIC_FLAGS))
+        return refuse_flags(size, flags);
+    return mcxt_alloc_checked(context, size, mcxt_require_alignment(alignment), flags);
 }
 
 void *palloc_aligned(size_t size, size_t alignment, int flags) {
+    MCXT_NOTE_CALLER();
     MemoryContext context = mcxt_current_for(flags);
-    return context != NULL ? allocate_aligned(context, size, alignment, flags, MCXT_CALLER) : NULL;
+    return context != NULL ? allocate_aligned(context, size, alignment, flags) : NULL;
 }
 
 void *MemoryContextAllocAligned(MemoryContext context, size_t size, size_t alignment, int flags) {
-    return allocate_aligned(context, size, alignment, flags, MCXT_CALLER);
+    MCXT_NOTE_CALLER();
+    return allocate_aligned(context, size, alignment, flags);
+}
+
+bool MemoryContextSetNoFree(MemoryContext context, bool nofree) {
+    mcxt_require_context(context, "MemoryContextSetNoFree");
+    bool old = context->nofree;
+    context->nofree = nofree;
+    mcxt_reopen_inline_path(context);
+    return old;
 }
 
 size_t mcxt_add_size(size_t a, size_t b) {

@@ -3,6 +3,7 @@
  * the context is whole whether or not the cursor is ever closed. Where the inline nofree path is
  * closed, a slice is a single chunk, and every request comes here.
  */
+#include "mcxt/blocks/blocks.h"
 #include "mcxt/entry/entry.h"
 
 #define SMALLEST_SLICE ((size_t)1024)
@@ -26,7 +27,7 @@ static bool is_sure_to_fit(MemoryContext context, size_t size) {
 }
 
 static mcxt_slice take_slice(MemoryContext context, uint64_t resets, char *next, char *end,
-                             size_t size, const void *caller) {
+                             size_t size) {
     mcxt_require_context(context, "MemoryCursorAlloc");
     if (resets != context->resets) {
         mcxt_path path;
@@ -43,7 +44,7 @@ static mcxt_slice take_slice(MemoryContext context, uint64_t resets, char *next,
     bool fits = is_sure_to_fit(context, size);
     if (fits)
         mcxt_cursor_give_back(context, resets, next, end);
-    char *chunk = mcxt_alloc_for(context, size, MCXT_ALLOC_NOFREE, caller);
+    char *chunk = mcxt_alloc_for(context, size, MCXT_ALLOC_NOFREE);
     /* A chunk with a block of its own has left the old slice last in the current block. */
     if (!fits)
         mcxt_cursor_give_back(context, resets, next, end);
@@ -60,15 +61,19 @@ static mcxt_slice take_slice(MemoryContext context, uint64_t resets, char *next,
 
 mcxt_slice mcxt_cursor_refill(MemoryContext context, uint64_t resets, char *next, char *end,
                               size_t size) {
-    return take_slice(context, resets, next, end, size, MCXT_CALLER);
+    MCXT_NOTE_CALLER();
+    return take_slice(context, resets, next, end, size);
 }
 
 MemoryCursor mcxt_MemoryCursorOpen(MemoryContext context) { return MemoryCursorOpen(context); }
 
 void *mcxt_MemoryCursorAlloc(MemoryCursor *cursor, size_t size) {
-    if (!MCXT_HOOKS_SEE_CHUNKS)
+    MCXT_NOTE_CALLER();
+    /* Through the inline function, the caller on record would be this one. */
+    if (cursor->next != cursor->end)
         return MemoryCursorAlloc(cursor, size);
-    return take_slice(cursor->context, cursor->resets, NULL, NULL, size, MCXT_CALLER).chunk;
+    return mcxt_cursor_adopt(cursor, take_slice(cursor->context, cursor->resets, NULL, NULL, size),
+                             size);
 }
 
 void mcxt_MemoryCursorClose(MemoryCursor *cursor) { MemoryCursorClose(cursor); }

@@ -10,33 +10,36 @@ static const char *require_string(const char *string, const char *operation) {
     return string;
 }
 
-static char *copy_string(MemoryContext context, const char *string, size_t length,
-                         const void *caller) {
-    char *copy = mcxt_alloc_for(context, length + 1, 0, caller);
+static char *copy_string(MemoryContext context, const char *string, size_t length) {
+    char *copy = mcxt_alloc_for(context, length + 1, 0);
     copy[length] = '\0';
     return memcpy(copy, string, length);
 }
 
 char *MemoryContextStrdup(MemoryContext context, const char *string) {
+    MCXT_NOTE_CALLER();
     size_t length = strlen(require_string(string, "MemoryContextStrdup"));
-    return copy_string(context, string, length, MCXT_CALLER);
+    return copy_string(context, string, length);
 }
 
 char *pstrdup(const char *string) {
+    MCXT_NOTE_CALLER();
     size_t length = strlen(require_string(string, "pstrdup"));
-    return copy_string(CurrentMemoryContext, string, length, MCXT_CALLER);
+    return copy_string(CurrentMemoryContext, string, length);
 }
 
 char *pnstrdup(const char *string, size_t length) {
+    MCXT_NOTE_CALLER();
     length = strnlen(require_string(string, "pnstrdup"), mcxt_min(length, MaxAllocHugeSize));
-    return copy_string(CurrentMemoryContext, string, length, MCXT_CALLER);
+    return copy_string(CurrentMemoryContext, string, length);
 }
 
 char *pchomp(const char *string) {
+    MCXT_NOTE_CALLER();
     size_t length = strlen(require_string(string, "pchomp"));
     while (length > 0 && string[length - 1] == '\n')
         length--;
-    return copy_string(CurrentMemoryContext, string, length, MCXT_CALLER);
+    return copy_string(CurrentMemoryContext, string, length);
 }
 
 static size_t require_formatted(int length, const char *format) {
@@ -44,7 +47,7 @@ static size_t require_formatted(int length, const char *format) {
         mcxt_raise(MCXT_ERROR_SYSTEM, "vsnprintf failed: %s with format string \"%s\"",
                    strerror(errno), format);
     if ((size_t)length >= MaxAllocSize)
-        mcxt_invalid_size(NULL, (size_t)length + 1, 0);
+        mcxt_invalid_size((size_t)length + 1, 0);
     return (size_t)length;
 }
 
@@ -55,6 +58,7 @@ size_t pvsnprintf(char *buffer, size_t size, const char *format, va_list argumen
 }
 
 char *psprintf(const char *format, ...) {
+    MCXT_NOTE_CALLER();
     require_string(format, "psprintf");
     /* Both passes must see the caller's errno, for %m. */
     int saved_errno = errno;
@@ -65,9 +69,9 @@ char *psprintf(const char *format, ...) {
     va_end(arguments);
     size_t length = require_formatted(printed, format);
     if (length < sizeof start)
-        return copy_string(CurrentMemoryContext, start, length, MCXT_CALLER);
+        return copy_string(CurrentMemoryContext, start, length);
 
-    char *text = mcxt_alloc_for(CurrentMemoryContext, length + 1, 0, MCXT_CALLER);
+    char *text = mcxt_alloc_for(CurrentMemoryContext, length + 1, 0);
     errno = saved_errno;
     va_start(arguments, format);
     (void)vsnprintf(text, length + 1, format, arguments);

@@ -1,7 +1,11 @@
 /* Each thread's top and current contexts. */
 #include "mcxt/entry/entry.h"
+#include "mcxt/os/thread.h"
 
 static void delete_top(void) {
+    /* pthread_exit may have left from inside a PG_TRY or a callback. */
+    mcxt_thread.innermost_try = NULL;
+    mcxt_thread.in_callback = NULL;
     if (mcxt_thread.top == NULL)
         return;
     /* Callbacks run while there is still a context for them to allocate in. */

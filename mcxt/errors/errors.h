@@ -2,10 +2,17 @@
 #ifndef MCXT_ERRORS_ERRORS_H
 #define MCXT_ERRORS_ERRORS_H
 
-#include "mcxt/base/context.h"
+#include "mcxt/layout/context.h"
+#include "mcxt/layout/thread.h"
 
 /** Sets this thread's last error without raising it. */
 void mcxt_error_record(int code, const char *format, ...) MCXT_PRINTF(2, 3);
+
+/**
+ * The same, for an allocation that returns NULL. An error that a PG_CATCH is handling meanwhile is
+ * still the one that PG_RE_THROW raises.
+ */
+void mcxt_error_record_aside(int code, const char *message);
 
 /** Raises the recorded error. If the default handler gets it, explain may print more about it. */
 MCXT_NORETURN void mcxt_error_throw(void (*explain)(const void *subject), const void *subject);
@@ -23,16 +30,28 @@ MCXT_NORETURN void mcxt_fatal_end(void);
 /** Records that memory is out, naming the limit that refused the last block if one did. */
 void mcxt_record_out_of_memory(const char *context_name, size_t size);
 
-/*
- * These return NULL, with errno set, when the flags ask for that. They are typed as allocation
- * functions so that one can end with a jump to them.
- */
+/* These raise an error; or if the flags ask for NULL, record it, set errno and return that. */
 void *mcxt_out_of_memory(MemoryContext context, size_t size, int flags);
-void *mcxt_invalid_size(MemoryContext context, size_t size, int flags);
+void *mcxt_invalid_size(size_t size, int flags);
 void *mcxt_wrong_slab_size(MemoryContext context, size_t size, int flags);
 
-/** Reports a freelist link that the program wrote over. It does not return. */
-void *mcxt_damaged_link(MemoryContext context, const char *slot);
+/** The largest block size that may be asked for. */
+#define MCXT_LARGEST_BLOCK_OPTION (1024 * MCXT_MB)
+
+/** Records that one of a new context's sizes is out of range. */
+void mcxt_record_invalid_option(const char *name, const char *what, size_t size, size_t least,
+                                size_t most);
+
+static inline bool mcxt_size_option_is_valid(const char *name, const char *what, size_t size,
+                                             size_t least, size_t most) {
+    if (MCXT_LIKELY(size >= least && size <= most))
+        return true;
+    mcxt_record_invalid_option(name, what, size, least, most);
+    return false;
+}
+
+/** Reports a freelist link that the program wrote over. */
+MCXT_NORETURN void mcxt_damaged_link(MemoryContext context, const char *chunk);
 
 /** Reports a flaw that an audit found in the context's own structures. */
 MCXT_NORETURN void mcxt_damaged_context(MemoryContext context, const char *flaw, const void *where);

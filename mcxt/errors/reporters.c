@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "mcxt/base/probe.h"
-#include "mcxt/base/thread.h"
 #include "mcxt/errors/errors.h"
 
 void mcxt_fatal_begin(const char *report) {
@@ -27,54 +26,73 @@ void mcxt_fatal(const char *format, ...) {
     mcxt_fatal_end();
 }
 
-static void *fail_softly(void) {
+/* Room for any message here, with names of a sensible length. */
+#define REFUSAL_SIZE 1024
+
+static void *refuse_request(bool returns_null, int code, const char *message) {
+    if (!returns_null)
+        mcxt_raise(code, "%s", message);
+    mcxt_error_record_aside(code, message);
     errno = ENOMEM;
     return NULL;
 }
 
-#define OUT_OF_MEMORY "out of memory: Failed on request of size %zu in memory context \"%s\"."
+static const char *describe_out_of_memory(char *text, const char *context_name, size_t size) {
+    int length = snprintf(text, REFUSAL_SIZE,
+                          "out of memory: Failed on request of size %zu in memory context "
+                          "\"%.400s\".",
+                          size, context_name);
+    MemoryContext limiter = mcxt_thread.refused_by;
+    if (mcxt_thread.refusal == MCXT_REFUSED_BY_LIMIT)
+        (void)snprintf(text + length, REFUSAL_SIZE - (size_t)length,
+                       " Memory context \"%.400s\" has a limit of %zu bytes, and holds %zu.",
+                       limiter->name, limiter->limit, limiter->subtree_bytes);
+    else if (mcxt_thread.refusal == MCXT_REFUSED_ADDRESS)
+        (void)snprintf(text + length, REFUSAL_SIZE - (size_t)length,
+                       " Its source gave memory at or above address 2^48, which can't be used.");
+    /* The context with the limit may be gone by the next failure. */
+    mcxt_thread.refusal = MCXT_REFUSED_BY_SOURCE;
+    return text;
+}
 
 void mcxt_record_out_of_memory(const char *context_name, size_t size) {
-    MemoryContext meter = mcxt_thread.refused_by;
-    mcxt_thread.refused_by = NULL;
-    if (meter == NULL)
-        mcxt_error_record(MCXT_ERROR_OUT_OF_MEMORY, OUT_OF_MEMORY, size, context_name);
-    else
-        mcxt_error_record(MCXT_ERROR_OUT_OF_MEMORY,
-                          OUT_OF_MEMORY
-                          " Memory context \"%s\" has a limit of %zu bytes, and holds %zu.",
-                          size, context_name, meter->name, meter->limit, meter->subtree_bytes);
+    char text[REFUSAL_SIZE];
+    mcxt_error_record(MCXT_ERROR_OUT_OF_MEMORY, "%s",
+                      describe_out_of_memory(text, context_name, size));
 }
 
 MCXT_COLD void *mcxt_out_of_memory(MemoryContext context, size_t size, int flags) {
-    if (flags & MCXT_ALLOC_NO_OOM)
-        return fail_softly();
-    mcxt_record_out_of_memory(context->name, size);
-    mcxt_rethrow();
+    char text[REFUSAL_SIZE];
+    return refuse_request(flags & MCXT_ALLOC_NO_OOM, MCXT_ERROR_OUT_OF_MEMORY,
+                          describe_out_of_memory(text, context->name, size));
 }
 
-MCXT_COLD void *mcxt_invalid_size(MemoryContext context, size_t size, int flags) {
-    (void)context;
-    /* The caller may report this as exhaustion, and the last limit to refuse may be gone by now. */
-    mcxt_thread.refused_by = NULL;
-    if (flags & MCXT_ALLOC_QUIET)
-        return fail_softly();
-    mcxt_raise(MCXT_ERROR_INVALID_SIZE, "invalid memory alloc request size %zu", size);
+MCXT_COLD void *mcxt_invalid_size(size_t size, int flags) {
+    char text[REFUSAL_SIZE];
+    (void)snprintf(text, sizeof text, "invalid memory alloc request size %zu", size);
+    return refuse_request(flags & MCXT_ALLOC_QUIET, MCXT_ERROR_INVALID_SIZE, text);
 }
 
 MCXT_COLD void *mcxt_wrong_slab_size(MemoryContext context, size_t size, int flags) {
-    if ((flags & MCXT_ALLOC_QUIET) || !mcxt_size_is_valid(size, flags))
-        return mcxt_invalid_size(context, size, flags);
-    mcxt_raise(MCXT_ERROR_INVALID_SIZE,
-               "unexpected alloc chunk size %zu (expected %zu) in slab \"%s\"", size,
-               (size_t)context->chunk_size, context->name);
+    char text[REFUSAL_SIZE];
+    (void)snprintf(text, sizeof text,
+                   "unexpected alloc chunk size %zu (expected %zu) in slab \"%.400s\"", size,
+                   (size_t)context->chunk_size, context->name);
+    return refuse_request(flags & MCXT_ALLOC_QUIET, MCXT_ERROR_INVALID_SIZE, text);
 }
 
-MCXT_COLD void *mcxt_damaged_link(MemoryContext context, const char *slot) {
+MCXT_COLD void mcxt_record_invalid_option(const char *name, const char *what, size_t size,
+                                          size_t least, size_t most) {
+    mcxt_error_record(MCXT_ERROR_INVALID_ARGUMENT,
+                      "invalid %s %zu for memory context \"%s\": it must be from %zu to %zu", what,
+                      size, name, least, most);
+}
+
+MCXT_COLD void mcxt_damaged_link(MemoryContext context, const char *chunk) {
     mcxt_path path;
     mcxt_path_write(&path, context);
     mcxt_fatal("detected write to freed chunk in %s %p: context \"%s\", corrupt freelist link",
-               context->name, (const void *)slot, mcxt_path_text(&path));
+               context->name, (const void *)chunk, mcxt_path_text(&path));
 }
 
 void mcxt_damaged_context(MemoryContext context, const char *flaw, const void *where) {

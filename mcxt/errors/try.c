@@ -2,38 +2,55 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
-#include "mcxt/base/thread.h"
 #include "mcxt/errors/errors.h"
+#include "mcxt/os/pages.h"
+#include "mcxt/os/thread.h"
 
 #define MESSAGE_SIZE 4001
 
+typedef struct thread_messages {
+    char last[MESSAGE_SIZE];
+    char aside[MESSAGE_SIZE];
+} thread_messages;
+
 static MCXT_THREAD_LOCAL int last_code;
+static MCXT_THREAD_LOCAL int aside_code; /* of a later error, if one was recorded aside */
 /* Mapped at the first error: too large to be thread-local, and malloc may be what has failed. */
-static MCXT_THREAD_LOCAL char *last_message;
+static MCXT_THREAD_LOCAL thread_messages *messages;
 static _Atomic(mcxt_error_handler) error_handler;
 
-static void unmap_message(void) {
-    if (last_message != NULL)
-        munmap(last_message, MESSAGE_SIZE);
-    last_message = NULL;
-    last_code = MCXT_ERROR_NONE;
+static size_t messages_size(void) { return mcxt_round_up(sizeof *messages, mcxt_os_page_size()); }
+
+static void unmap_messages(void) {
+    if (messages != NULL)
+        mcxt_os_unmap(messages, messages_size());
+    messages = NULL;
+    FlushErrorState();
+}
+
+static bool has_messages(void) {
+    if (messages == NULL) {
+        messages = mcxt_os_map(messages_size());
+        mcxt_at_thread_exit(MCXT_EXIT_ERROR, unmap_messages);
+    }
+    return messages != NULL;
 }
 
 MCXT_PRINTF(2, 0) static void record_error(int code, const char *format, va_list arguments) {
     /* The arguments may include the previous message. */
     char message[MESSAGE_SIZE] = "";
     (void)vsnprintf(message, sizeof message, format, arguments);
-    if (last_message == NULL) {
-        void *page =
-            mmap(NULL, MESSAGE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        last_message = page == MAP_FAILED ? NULL : page;
-        mcxt_at_thread_exit(MCXT_EXIT_ERROR, unmap_message);
-    }
-    if (last_message != NULL)
-        memcpy(last_message, message, strlen(message) + 1);
+    if (has_messages())
+        memcpy(messages->last, message, strlen(message) + 1);
     last_code = code == MCXT_ERROR_NONE ? MCXT_ERROR_USER : code;
+    aside_code = MCXT_ERROR_NONE;
+}
+
+void mcxt_error_record_aside(int code, const char *message) {
+    if (has_messages())
+        (void)snprintf(messages->aside, MESSAGE_SIZE, "%s", message);
+    aside_code = code;
 }
 
 void mcxt_error_record(int code, const char *format, ...) {
@@ -52,8 +69,11 @@ void mcxt_raise(int code, const char *format, ...) {
 }
 
 void mcxt_rethrow(void) {
-    if (last_code == MCXT_ERROR_NONE)
+    if (mcxt_error_code() == MCXT_ERROR_NONE)
         mcxt_raise(MCXT_ERROR_INVALID_OPERATION, "PG_RE_THROW called with no error to rethrow");
+    if (last_code == MCXT_ERROR_NONE)
+        mcxt_raise(aside_code, "%s", mcxt_error_message());
+    aside_code = MCXT_ERROR_NONE;
     mcxt_error_throw(NULL, NULL);
 }
 
@@ -76,15 +96,17 @@ void mcxt_error_throw(void (*explain)(const void *subject), const void *subject)
     mcxt_fatal_end();
 }
 
-int mcxt_error_code(void) { return last_code; }
+int mcxt_error_code(void) { return aside_code != MCXT_ERROR_NONE ? aside_code : last_code; }
 
 const char *mcxt_error_message(void) {
-    if (last_code == MCXT_ERROR_NONE)
+    if (mcxt_error_code() == MCXT_ERROR_NONE)
         return "";
-    return last_message != NULL ? last_message : "out of memory";
+    if (messages == NULL)
+        return "out of memory";
+    return aside_code != MCXT_ERROR_NONE ? messages->aside : messages->last;
 }
 
-void FlushErrorState(void) { last_code = MCXT_ERROR_NONE; }
+void FlushErrorState(void) { last_code = aside_code = MCXT_ERROR_NONE; }
 
 mcxt_error_handler mcxt_set_error_handler(mcxt_error_handler handler) {
     return atomic_exchange(&error_handler, handler);

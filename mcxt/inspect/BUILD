@@ -5,8 +5,5 @@ mcxt_layer(
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
     visibility = ["//mcxt:__pkg__"],
-    deps = [
-        "//mcxt/debug",
-        "//mcxt/entry",
-    ],
+    deps = ["//mcxt/entry"],
 )

@@ -20,7 +20,7 @@ typedef struct site_table {
 } site_table;
 
 static allocation_site *place_of_site(const site_table *table, uintptr_t caller) {
-    size_t at = (size_t)(caller * MCXT_LINK_DECODER >> 32);
+    size_t at = (size_t)(caller * MCXT_SCRAMBLER >> 32);
     for (;; at++) {
         allocation_site *site = &table->sites[at & (table->capacity - 1)];
         if (site->chunks == 0 || site->caller == caller)
@@ -98,9 +98,10 @@ bool MemoryContextSitesWrite(MemoryContext context, FILE *file) {
     mcxt_output_start(&output, file, "MemoryContextSitesWrite");
     site_table table = {0};
     MCXT_FOR_SUBTREE(each, context) {
-        if (!mcxt_hook_for_each_chunk(each, count_site_chunk, &table))
+        if (each->methods->visit_chunks == NULL)
             return decline_sites(&output, MCXT_ERROR_INVALID_OPERATION, ENOTSUP,
                                  "the release variant does not record them; use mcxt-checking");
+        each->methods->visit_chunks(each, count_site_chunk, &table);
     }
     if (!table.out_of_memory)
         write_site_lines(&output, &table);

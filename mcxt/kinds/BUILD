@@ -6,10 +6,7 @@ mcxt_layer(
     hdrs = glob(["*.h"]),
     visibility = [
         "//fuzz:__pkg__",
-        "//mcxt/entry:__pkg__",
+        "//mcxt/watchers:__pkg__",
     ],
-    deps = [
-        "//mcxt/blocks",
-        "//mcxt/errors",
-    ],
+    deps = ["//mcxt/blocks"],
 )

@@ -1,167 +1,447 @@
 /*
- * AllocSet: the general-purpose kind. A request is rounded up to a size class, and a freed slot
- * waits on its class's freelist. Blocks are given up only by a reset, apart from pages.h's.
+ * AllocSet: the general-purpose kind. Its free memory is in one of three places.
+ *
+ *   The freelists   hold freed chunks by size class, for the next request of that class.
+ *   The cursor      is in a new block or in one run of free space, and requests are carved from it.
+ *   The free space  is all the rest, merged, which serves any size; see free_space.h.
+ *
+ * The freelists are only a cache. They are bounded, and are emptied into the free space when they
+ * overflow or before the context grows. After that they stay closed until the cursor next moves, so
+ * a long burst of frees goes straight to the free space, and blocks go back as they empty.
  */
-#include "mcxt/kinds/allocset.h"
+#include "mcxt/kinds/free_space.h"
+#include "mcxt/os/pages.h"
+#include "mcxt/source/address_map.h"
 
-_Static_assert(sizeof(mcxt_block) + sizeof(mcxt_allocset) <= MCXT_MIN_BLOCK_SIZE,
-               "a context must fit in the smallest block, in the debug variants too");
+#define LISTS_SIZE mcxt_round_up(MCXT_CLASS_COUNT * sizeof(char *), 16)
+/* The freelists may hold this share of what is in use, or this much in a small context. */
+#define LIST_SHARE 8
+#define LIST_FLOOR (128 * MCXT_KB)
+#define SMALL_CONTEXT MCXT_MB
+/* The cursor stops at any run this long, even for a request that it is too short for. */
+#define USEFUL_RUN 128
+/* A large chunk up to this size may go in a run, though it never makes the context grow by a block.
+ */
+#define LARGEST_IN_RUN (128 * MCXT_KB)
+
+typedef struct allocset {
+    MemoryContextData base;
+    mcxt_free_space space;
+    size_t list_bound; /* less base.fast.list_room, this is what the lists hold */
+    bool has_freed;
+} allocset;
+
+static allocset *allocset_of(MemoryContext context) { return (allocset *)(void *)context; }
+
+static bool lists_are_open(const allocset *set) {
+    return set->base.fast.freelists != (char **)mcxt_no_freelists;
+}
+
+static size_t listed_bytes(const allocset *set) {
+    return set->list_bound - set->base.fast.list_room;
+}
+
+static void forget_lists(allocset *set) {
+    set->base.fast.freelists = (char **)mcxt_no_freelists;
+    set->base.fast.list_room = 0;
+    set->list_bound = 0;
+}
 
 static void allocset_start(MemoryContext context) {
-    ((mcxt_allocset *)context)->freelists16 = NULL;
-    ((mcxt_allocset *)context)->pages = NULL;
+    allocset *set = allocset_of(context);
+    set->space = (mcxt_free_space){0};
+    set->has_freed = false;
+    forget_lists(set);
+    mcxt_space_clear_block(context->keeper);
 }
 
-static MCXT_NOINLINE void *allocset_alloc_cold(MemoryContext context, size_t size, int flags) {
-    MCXT_TOOK(MCXT_PATH_COLD);
-    if (size > context->chunk_limit)
-        return mcxt_large_alloc(context, size, flags);
-    size_t size_class = mcxt_size_class(mcxt_max(size, 1));
-    char *slot = context->fast.freelists[size_class];
-    if (slot != NULL)
-        return mcxt_freelist_pop(&context->fast.freelists[size_class])
-                   ? slot
-                   : mcxt_damaged_link(context, slot);
-    size_t stride = MCXT_HEADER_SIZE + mcxt_class_size(size_class);
-    if (mcxt_room(context) < stride && !mcxt_blocks_grow(context, stride))
-        return mcxt_out_of_memory(context, size, flags);
-    return mcxt_header_write(mcxt_carve(context, stride), context->fast.stamp, size_class);
+/* In a context that is mostly free, the bound is lower: each listed chunk may hold a block. */
+static size_t list_bound_now(const allocset *set) {
+    size_t held = set->base.held_bytes - set->base.large_bytes;
+    size_t used = held - set->space.bytes - listed_bytes(set);
+    return mcxt_max(used / LIST_SHARE,
+                    held <= SMALL_CONTEXT ? LIST_FLOOR : mcxt_min(LIST_FLOOR, used / 2));
 }
 
-MCXT_HOT void *mcxt_AllocSetAlloc(MemoryContext context, size_t size, int flags) {
-    if (MCXT_UNLIKELY(size - 1 >= context->chunk_limit || MCXT_FORCED_COLD))
-        return allocset_alloc_cold(context, size, flags);
-    size_t size_class = mcxt_size_class(size);
-    char *slot = context->fast.freelists[size_class];
-    if (slot != NULL) {
-        if (MCXT_UNLIKELY(!mcxt_freelist_pop(&context->fast.freelists[size_class])))
-            return allocset_alloc_cold(context, size, flags);
-        MCXT_TOOK(MCXT_PATH_FAST);
-        return slot;
+/* The lists themselves lie among the chunks, so that an idle context is small. */
+static void open_lists(allocset *set, void *memory) {
+    mcxt_tool_open(memory, LISTS_SIZE);
+    set->base.fast.freelists = memset(memory, 0, LISTS_SIZE);
+    size_t bound = list_bound_now(set);
+    set->base.fast.list_room = set->list_bound = bound;
+}
+
+static void free_by_address(allocset *set, char *start, size_t size) {
+    mcxt_block *block = mcxt_block_of(&set->base, start);
+    if (MCXT_UNLIKELY(block == NULL))
+        mcxt_damaged_context(&set->base, "a freelist leads out of its context", start);
+    mcxt_space_free(&set->space, block, start, size);
+}
+
+static MCXT_NOINLINE void close_lists(allocset *set) {
+    if (!lists_are_open(set))
+        return;
+    char **lists = set->base.fast.freelists;
+    forget_lists(set);
+    for (size_t size_class = 1; size_class < MCXT_CLASS_COUNT; size_class++) {
+        for (char *chunk = lists[size_class], *next; chunk != NULL; chunk = next) {
+            next = mcxt_freelist_next(&set->base, chunk);
+            free_by_address(set, chunk - MCXT_HEADER_SIZE, mcxt_class_strides[size_class]);
+        }
     }
-    size_t stride = MCXT_HEADER_SIZE + mcxt_class_size(size_class);
-    if (MCXT_UNLIKELY(mcxt_room(context) < stride))
-        return allocset_alloc_cold(context, size, flags);
-    MCXT_TOOK(MCXT_PATH_FAST);
-    return mcxt_header_write(mcxt_carve(context, stride), context->fast.stamp, size_class);
+    mcxt_tool_hide(lists, LISTS_SIZE);
+    free_by_address(set, (char *)lists, LISTS_SIZE);
 }
 
-/* A 16-aligned slot's stride is a multiple of 16, so only a change of type costs any padding. */
-static size_t stride16(size_t size_class) {
-    return 2 * MCXT_HEADER_SIZE + mcxt_class_size(size_class);
-}
+/* ---- The cursor ---- */
 
-static char *carve16(MemoryContext context, size_t size_class) {
-    char *header = context->fast.cursor + (~(uintptr_t)context->fast.cursor & 8);
-    context->fast.cursor = header + stride16(size_class);
-    return mcxt_header_write(header, mcxt_typed(context->fast.stamp, MCXT_CHUNK_CLASSED16),
-                             size_class);
-}
-
-static void *carve_zeroed(MemoryContext context, size_t size) {
-    size = MCXT_ROUND8(size);
-    if (mcxt_room(context) < size && !mcxt_blocks_grow(context, size))
-        return NULL;
+/* Gives up the room at the cursor. A short end of a block with no bitmap is not worth starting one.
+ */
+static void empty_cursor(allocset *set) {
+    MemoryContext context = &set->base;
+    mcxt_block *block = context->current;
+    size_t room = mcxt_room(context);
     context->dirty = true;
-    return memset(mcxt_carve(context, size), 0, size);
+    if (room != 0 && (mcxt_space_has_bitmap(block) || room > block->size / 8))
+        mcxt_space_free(&set->space, block, context->fast.cursor, room);
+    context->fast.end = context->fast.cursor;
 }
 
-static MCXT_NOINLINE void *allocset_alloc16_cold(MemoryContext context, size_t size, int flags) {
-    MCXT_TOOK(MCXT_PATH_COLD);
-    if (size > context->chunk_limit)
-        return mcxt_large_alloc(context, size, flags);
-    mcxt_allocset *set = (mcxt_allocset *)context;
-    size_t size_class = mcxt_size_class16(size);
-    size_t stride = stride16(size_class);
-    /* The lists come with the first chunk, because pfree must not fail for want of them. */
-    bool is_first = set->freelists16 == NULL;
-    if (is_first) {
-        size_t both = MCXT_ROUND8(sizeof context->fast.freelists) + 8 + stride;
-        if (mcxt_room(context) < both && !mcxt_blocks_grow(context, both))
-            return mcxt_out_of_memory(context, size, flags);
-        set->freelists16 = carve_zeroed(context, sizeof context->fast.freelists);
+static void leave_block(allocset *set) {
+    mcxt_block *block = set->base.current;
+    mcxt_stop_carving(&set->base);
+    if (block != NULL && block->freed_bytes == mcxt_block_capacity(block))
+        mcxt_space_review(&set->space, block);
+}
+
+static void carve_run(allocset *set, mcxt_run run) {
+    mcxt_space_take(&set->space, run.block, run.start, (size_t)(run.end - run.start));
+    mcxt_carve_from(&set->base, run.block, run.start, run.end);
+}
+
+/*
+ * Moves the cursor to its block's next useful run, or else out of the block. The run need not suit
+ * the request: one large request must not take the cursor away from runs that small ones can fill.
+ */
+static void advance_cursor(allocset *set, const mcxt_shape *shape) {
+    mcxt_block *block = set->base.current;
+    char *from = set->base.fast.cursor;
+    empty_cursor(set);
+    mcxt_run run = {0};
+    if (block != NULL && mcxt_space_has_bitmap(block)) {
+        size_t least = mcxt_min(shape->stride, USEFUL_RUN);
+        run = mcxt_space_next_run(block, from, least);
+        if (run.start == from && !mcxt_shape_fits(shape, run.start, run.end))
+            run = mcxt_space_next_run(block, run.end, least);
     }
-    char *slot = set->freelists16[size_class];
-    if (slot != NULL)
-        return mcxt_freelist_pop(&set->freelists16[size_class]) ? slot
-                                                                : mcxt_damaged_link(context, slot);
-    if (set->pages != NULL && size_class < MCXT_PAGED_CLASSES) {
-        slot = mcxt_pages_take(context, &set->pages[size_class], size_class, stride);
-        if (slot != NULL)
-            return slot;
+    if (run.block != NULL)
+        carve_run(set, run);
+    else
+        leave_block(set);
+}
+
+static inline char *place_at_cursor(allocset *set, const mcxt_shape *shape) {
+    MemoryContext context = &set->base;
+    size_t padding = mcxt_shape_padding(shape, context->fast.cursor);
+    char *start = mcxt_carve(context, padding + shape->stride);
+    if (MCXT_UNLIKELY(padding != 0))
+        mcxt_space_free(&set->space, context->current, start, padding);
+    return mcxt_shape_start(shape, start + padding, context->fast.stamp);
+}
+
+static char *place_in_run(allocset *set, mcxt_run run, const mcxt_shape *shape) {
+    mcxt_space_take(&set->space, run.block, run.end - shape->stride, shape->stride);
+    return mcxt_shape_start(shape, run.end - shape->stride, run.block->stamp);
+}
+
+/* ---- Allocating ---- */
+
+static void allocset_trim(MemoryContext context, bool thorough);
+
+/* Returns a run that the request fits in; or none, with the cursor in a new block if there is one.
+ */
+static mcxt_run find_or_grow(allocset *set, const mcxt_shape *shape) {
+    MemoryContext context = &set->base;
+    mcxt_run run = mcxt_space_find(&set->space, shape);
+    if (run.block == NULL && listed_bytes(set) > (context->held_bytes - context->large_bytes) / 4) {
+        close_lists(set);
+        run = mcxt_space_find(&set->space, shape);
     }
-    bool fits = mcxt_room(context) >= 8 + stride;
-    if (!fits && !mcxt_blocks_grow(context, 8 + stride))
-        return mcxt_out_of_memory(context, size, flags);
-    slot = carve16(context, size_class);
-    /* Only where the fast path would have declined, so that both turn to pages together. */
-    if ((is_first || !fits) && set->pages == NULL && context->held_bytes >= MCXT_PAGES_FROM)
-        set->pages = carve_zeroed(context, MCXT_PAGED_CLASSES * sizeof(mcxt_page *));
-    return slot;
-}
-
-static MCXT_HOT void *allocset_alloc16(MemoryContext context, size_t size, int flags) {
-    mcxt_allocset *set = (mcxt_allocset *)context;
-    char **lists = set->freelists16;
-    if (MCXT_UNLIKELY(size > context->chunk_limit || lists == NULL || MCXT_FORCED_COLD))
-        return allocset_alloc16_cold(context, size, flags);
-    size_t size_class = mcxt_size_class16(size);
-    char *slot = lists[size_class];
-    if (slot != NULL) {
-        slot = mcxt_freelist_pop(&lists[size_class]) ? slot : NULL;
-    } else if (set->pages != NULL && size_class < MCXT_PAGED_CLASSES) {
-        if (MCXT_LIKELY(set->pages[size_class] != NULL))
-            slot = mcxt_page_take(set->pages[size_class], size_class, stride16(size_class));
-    } else if (MCXT_LIKELY(mcxt_room(context) >= 8 + stride16(size_class))) {
-        slot = carve16(context, size_class);
+    if (run.block != NULL)
+        return run;
+    mcxt_block *block = mcxt_blocks_grow(context, mcxt_shape_most(shape));
+    if (MCXT_UNLIKELY(block == NULL)) {
+        allocset_trim(context, false);
+        return mcxt_space_find(&set->space, shape);
     }
-    if (MCXT_UNLIKELY(slot == NULL))
-        return allocset_alloc16_cold(context, size, flags);
-    MCXT_TOOK(MCXT_PATH_FAST);
-    return slot;
+    mcxt_space_clear_block(block);
+    if (context->current == NULL) {
+        mcxt_carve_rest_of(context, block);
+        return run;
+    }
+    mcxt_space_start_bitmap(&set->space, block);
+    return (mcxt_run){block, block->start,
+                      block->start + mcxt_shape_padding(shape, block->start) + shape->stride};
 }
 
-static bool is_aligned16(mcxt_tag tag) { return mcxt_tag_type(tag) == MCXT_CHUNK_CLASSED16; }
-
-static void allocset_free(char *slot, mcxt_tag tag, mcxt_block *block) {
-    mcxt_allocset_free(slot, mcxt_tag_value(tag), block, is_aligned16(tag));
+static void reopen_lists(allocset *set) {
+    mcxt_shape shape = mcxt_shape_of(LISTS_SIZE, 8, MCXT_ALLOC_NOFREE);
+    mcxt_run run;
+    if (mcxt_room(&set->base) >= 2 * LISTS_SIZE)
+        open_lists(set, place_at_cursor(set, &shape));
+    else if (set->space.bytes >= 2 * LISTS_SIZE &&
+             (run = mcxt_space_find(&set->space, &shape)).block != NULL)
+        open_lists(set, place_in_run(set, run, &shape));
 }
 
-static size_t allocset_usable_size(const char *slot, mcxt_tag tag, const mcxt_block *block) {
-    (void)slot;
-    (void)block;
-    return mcxt_allocset_usable_size(mcxt_tag_value(tag), is_aligned16(tag));
+static MCXT_NOINLINE char *place_elsewhere(allocset *set, mcxt_shape shape) {
+    MemoryContext context = &set->base;
+    advance_cursor(set, &shape);
+    mcxt_run run = {0};
+    if (!mcxt_fits_at_cursor(context, &shape))
+        run = find_or_grow(set, &shape);
+    if (run.block != NULL && context->current == NULL) {
+        carve_run(set, mcxt_space_next_run(run.block, run.start, 8));
+        run.block = NULL;
+    }
+    if (run.block == NULL && !mcxt_fits_at_cursor(context, &shape))
+        return NULL;
+    char *chunk = run.block != NULL ? place_in_run(set, run, &shape) : place_at_cursor(set, &shape);
+    if (set->has_freed && !lists_are_open(set))
+        reopen_lists(set);
+    return chunk;
 }
 
-static mcxt_freed allocset_audit(MemoryContext context) {
-    char **lists16 = ((mcxt_allocset *)context)->freelists16;
-    mcxt_page **pages = ((mcxt_allocset *)context)->pages;
+static char *take_listed(allocset *set, const mcxt_shape *shape) {
+    MemoryContext context = &set->base;
+    char **list = &context->fast.freelists[mcxt_value_class(shape->value)];
+    char *chunk = *list;
+    if (chunk == NULL || mcxt_padding((uintptr_t)chunk, shape->alignment) != 0)
+        return NULL;
+    *list = mcxt_freelist_next(context, chunk);
+    context->fast.list_room += shape->stride;
+    return mcxt_header_write(chunk, context->fast.stamp, shape->value);
+}
+
+static char *place_large_in_run(allocset *set, size_t size, size_t alignment, int flags) {
+    if (size > mcxt_min(LARGEST_IN_RUN, set->space.bytes) || alignment >= MCXT_LARGE_ALIGNMENT)
+        return NULL;
+    mcxt_shape shape = mcxt_shape_of(size, alignment, flags);
+    mcxt_run run = mcxt_space_find(&set->space, &shape);
+    return run.block != NULL ? mcxt_zero_if_asked(place_in_run(set, run, &shape), size, flags)
+                             : NULL;
+}
+
+static MCXT_NOINLINE void *alloc_large(allocset *set, size_t size, size_t alignment, int flags) {
+    MemoryContext context = &set->base;
+    void *chunk =
+        (flags & MCXT_ALLOC_CREEPING) ? NULL : place_large_in_run(set, size, alignment, flags);
+    if (chunk != NULL || (chunk = mcxt_large_alloc(context, size, alignment, flags)) != NULL)
+        return chunk;
+    size_t held = context->held_bytes;
+    allocset_trim(context, false);
+    chunk = place_large_in_run(set, size, alignment, flags);
+    return chunk != NULL || context->held_bytes == held
+               ? chunk
+               : mcxt_large_alloc(context, size, alignment, flags);
+}
+
+static void *allocset_alloc(MemoryContext context, size_t size, size_t alignment, int flags) {
+    allocset *set = allocset_of(context);
+    if (MCXT_UNLIKELY(mcxt_is_large(context, size, alignment)) &&
+        !mcxt_inline_would_carve(context, size, alignment, flags))
+        return alloc_large(set, size, alignment, flags);
+    mcxt_shape shape = mcxt_shape_of(size, alignment, flags);
+    char *chunk = NULL;
+    if (shape.header != 0 && mcxt_value_is_classed(shape.value))
+        chunk = take_listed(set, &shape);
+    if (chunk == NULL)
+        chunk = mcxt_fits_at_cursor(context, &shape) ? place_at_cursor(set, &shape)
+                                                     : place_elsewhere(set, shape);
+    return mcxt_zero_if_asked(chunk, size, flags);
+}
+
+/* ---- Freeing ---- */
+
+static void free_part(mcxt_block *block, char *start, size_t size) {
+    allocset *set = allocset_of(block->context);
+    set->has_freed = set->base.dirty = true;
+    if (start + size == set->base.fast.cursor)
+        set->base.fast.cursor = start;
+    else
+        mcxt_space_free(&set->space, block, start, size);
+}
+
+static inline void list_chunk(MemoryContext context, char *chunk, size_t size_class) {
+    mcxt_header_set_freed(chunk);
+    context->fast.list_room -= mcxt_class_strides[size_class];
+    mcxt_freelist_push(&context->fast.freelists[size_class], chunk);
+}
+
+/* The first free opens the lists. Later, lists that are full are widened or else closed. */
+static void make_list_room(allocset *set) {
+    MemoryContext context = &set->base;
+    if (!set->has_freed && mcxt_room(context) >= 2 * LISTS_SIZE) {
+        set->has_freed = context->dirty = true;
+        open_lists(set, mcxt_carve(context, LISTS_SIZE));
+    } else if (lists_are_open(set)) {
+        size_t bound = list_bound_now(set);
+        if (bound < set->list_bound + set->list_bound / 4 + MCXT_BUFFER_SIZE) {
+            close_lists(set);
+            return;
+        }
+        context->fast.list_room += bound - set->list_bound;
+        set->list_bound = bound;
+    }
+}
+
+static MCXT_NOINLINE void free_in_general(char *chunk, mcxt_block *block, uint64_t value) {
+    MemoryContext context = block->context;
+    if (!mcxt_value_is_valid(value)) {
+        mcxt_large_free(chunk, block);
+        return;
+    }
+    size_t stride = mcxt_value_stride(value);
+    if (mcxt_value_is_classed(value)) {
+        make_list_room(allocset_of(context));
+        if (context->fast.list_room >= stride) {
+            list_chunk(context, chunk, mcxt_value_class(value));
+            return;
+        }
+    }
+    mcxt_header_set_freed(chunk);
+    free_part(block, chunk - MCXT_HEADER_SIZE, stride);
+}
+
+/* The usual free while the lists are closed. */
+static MCXT_HOT void free_unlisted(char *chunk, mcxt_block *block, uint64_t value, size_t stride) {
+    allocset *set = allocset_of(block->context);
+    if (MCXT_UNLIKELY(set->list_bound != 0 || !set->has_freed || !mcxt_space_has_bitmap(block) ||
+                      stride >= 64 * 8)) {
+        free_in_general(chunk, block, value);
+        return;
+    }
+    mcxt_header_set_freed(chunk);
+    mcxt_space_mark(&set->space, block, chunk - MCXT_HEADER_SIZE, stride);
+}
+
+static MCXT_HOT void allocset_free(void *pointer, mcxt_block *block) {
+    MemoryContext context = block->context;
+    uint64_t value = mcxt_value_before(pointer, block);
+    if (MCXT_UNLIKELY(!mcxt_value_is_classed(value)))
+        free_in_general(pointer, block, value);
+    else if (MCXT_UNLIKELY(context->fast.list_room < mcxt_value_stride(value)))
+        free_unlisted(pointer, block, value, mcxt_value_stride(value));
+    else
+        list_chunk(context, pointer, mcxt_value_class(value));
+}
+
+static MCXT_HOT void *allocset_resize(void *pointer, size_t size, mcxt_block *block,
+                                      size_t alignment, mcxt_resize_fallback fallback) {
+    return mcxt_resize_by_header(pointer, size, block, alignment, fallback, free_part);
+}
+
+static void discard_free_pages(mcxt_block *block) {
+    size_t page = mcxt_os_page_size();
+    for (mcxt_run run = {.end = block->start};
+         (run = mcxt_space_next_run(block, run.end, page)).block != NULL;) {
+        char *from = mcxt_align_up(run.start, page);
+        size_t size = mcxt_round_down((size_t)(run.end - from), page);
+        if (size != 0)
+            mcxt_os_discard(from, size);
+    }
+}
+
+static void allocset_trim(MemoryContext context, bool thorough) {
+    allocset *set = allocset_of(context);
+    close_lists(set);
+    empty_cursor(set);
+    leave_block(set);
+    for (mcxt_block *block = context->blocks, *next; block != NULL; block = next) {
+        next = block->next;
+        if (!block->is_large)
+            mcxt_space_expose(&set->space, block);
+    }
+    MCXT_FOR_BLOCKS(block, context) {
+        if (thorough && context->source == &mcxt_heap_source && !block->is_large &&
+            mcxt_space_has_bitmap(block))
+            discard_free_pages(block);
+    }
+}
+
+/* ---- Asking ---- */
+
+/* Room at the cursor that is not also past the top of its block. */
+static size_t room_in_run(MemoryContext context) {
+    return context->current != NULL && mcxt_space_has_bitmap(context->current) ? mcxt_room(context)
+                                                                               : 0;
+}
+
+static bool allocset_is_empty(MemoryContext context) {
+    MCXT_FOR_BLOCKS(block, context) {
+        if (block->is_large ||
+            mcxt_block_used_bytes(block) != (block == context->current ? room_in_run(context) : 0))
+            return false;
+    }
+    return !allocset_of(context)->has_freed;
+}
+
+static mcxt_freed allocset_count_freed(MemoryContext context) {
+    allocset *set = allocset_of(context);
     mcxt_freed freed = {0};
-    for (size_t size_class = 0; size_class < MCXT_CLASS_COUNT; size_class++) {
-        size_t plain = mcxt_freelist_audit(context, context->fast.freelists[size_class]);
-        size_t aligned = lists16 != NULL ? mcxt_freelist_audit(context, lists16[size_class]) : 0;
-        if (pages != NULL && size_class < MCXT_PAGED_CLASSES)
-            aligned += mcxt_pages_audit(context, &pages[size_class], stride16(size_class));
-        freed.chunks += plain + aligned;
-        freed.bytes += plain * (MCXT_HEADER_SIZE + mcxt_class_size(size_class)) +
-                       aligned * stride16(size_class);
+    for (size_t size_class = 1; size_class < MCXT_CLASS_COUNT; size_class++) {
+        size_t count = mcxt_freelist_count(context, context->fast.freelists[size_class]);
+        freed.chunks += count;
+        freed.bytes += count * mcxt_class_strides[size_class];
     }
+    MCXT_FOR_BLOCKS(block, context) {
+        mcxt_freed runs = mcxt_space_count(block);
+        /* Padding and the ends of blocks were never chunks. */
+        freed.chunks += set->has_freed ? runs.chunks : 0;
+        freed.bytes += runs.bytes;
+    }
+    if (freed.bytes != listed_bytes(set) + set->space.bytes)
+        mcxt_damaged_context(context, "its free chunks do not add up", context);
+    freed.bytes += room_in_run(context) + (lists_are_open(set) ? LISTS_SIZE : 0);
     return freed;
 }
 
+static bool is_listed(MemoryContext context, const char *chunk, uint64_t value) {
+    const char *each =
+        mcxt_value_is_classed(value) ? context->fast.freelists[mcxt_value_class(value)] : NULL;
+    while (each != NULL && each != chunk)
+        each = mcxt_freelist_next(context, each);
+    return each != NULL;
+}
+
+static void allocset_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {
+    MemoryContext context = block->context;
+    if (mcxt_space_holds(block, address) ||
+        mcxt_within(address, context->fast.cursor, room_in_run(context)) ||
+        (lists_are_open(allocset_of(context)) &&
+         mcxt_within(address, context->fast.freelists, LISTS_SIZE)))
+        finding->what = allocset_of(context)->has_freed ? MCXT_FOUND_FREED : MCXT_FOUND_RESET;
+    else
+        mcxt_explain_by_headers(address, block, finding, is_listed);
+}
+
 const mcxt_methods mcxt_allocset_methods = {
-    .kind = MCXT_KIND_ALLOCSET,
-    .name = "AllocSet",
-    .context_size = sizeof(mcxt_allocset),
-    .chunk_type = MCXT_CHUNK_CLASSED,
-    .start = allocset_start,
-    .open_fast_path = mcxt_open_classed_path,
-    .alloc = mcxt_AllocSetAlloc,
-    .alloc16 = allocset_alloc16,
-    .alloc_nofree = mcxt_bump_alloc_aligned,
-    .make_room = mcxt_blocks_grow,
+    .alloc = allocset_alloc,
     .free = allocset_free,
-    .usable_size = allocset_usable_size,
-    .extend = mcxt_allocset_extend,
-    .audit = allocset_audit,
+    .resize = allocset_resize,
+    .find = mcxt_find_by_header,
+    .explain = allocset_explain,
+    .start = allocset_start,
+    .open_inline_path = mcxt_open_classed_path,
+    .trim = allocset_trim,
+    .is_empty = allocset_is_empty,
+    .count_freed = allocset_count_freed,
+    .name = "AllocSet",
+    .kind = MCXT_KIND_ALLOCSET,
+    .context_size = sizeof(allocset),
+    .kind_part_size = sizeof(mcxt_block_space),
+    .bitmap_count = 1,
+    .has_keeper = true,
+    .can_free = true,
+    .empties_only_by_reset = true,
 };

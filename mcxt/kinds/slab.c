@@ -1,30 +1,42 @@
 /*
- * Slab: slots of one size, taken from the fullest block so that the others can drain.
+ * Slab: chunks of one size, in slots, taken from the fullest block so that the others can drain.
  *
  * Blocks with free slots wait in buckets, by how many they have. Two shortcuts let the inline path
  * serve most requests without touching a bucket, and both keep to the fullest block:
  *   - the cursor holds a block's uncarved slots, once that block is the fullest;
- *   - the stash, a freelist of one, holds a slot freed from a block that had no other free.
+ *   - the spare, a freelist of one, holds a slot freed from a block that had no other free.
  * A block counts the slots in either as allocated. Any other free puts them back first.
+ *
+ * A request that needs more alignment than the slots have, or more room (as a watcher's may),
+ * widens them until the next reset. Blocks of the narrower slots then serve no more, and go as they
+ * empty.
  */
-#include "mcxt/kinds/kinds.h"
+#include "mcxt/kinds/chunks.h"
 
 #define BUCKET_COUNT 16
 #define EMPTY_BLOCKS_KEPT 2
+#define LARGEST_SLOT (MCXT_MAX_BLOCK_SIZE / 2)
+/* A block size must leave this much beside one chunk. If that is too little, blocks are enlarged.
+ */
+#define LEAST_BLOCK_OVERHEAD 104
 
-/* Follows the header of each block that is not a large slot's. */
+/* The kind's part of a block. */
 typedef struct slab_block {
-    struct slab_block *next;
+    _Alignas(8) struct slab_block *next;
     struct slab_block *previous;
     char *freelist;
     uint32_t free_slots; /* uncarved ones too */
     uint32_t capacity;
+    uint32_t stride;
+    uint32_t alignment;
 } slab_block;
 
 typedef struct slab_context {
     MemoryContextData base;
     size_t stride;
-    char **stash; /* one of base.fast.freelists: the one that the inline path would look at */
+    size_t alignment;
+    char *spare;
+    mcxt_block *spare_block;
     unsigned bucket_shift;
     unsigned filled_buckets; /* a bit for each */
     unsigned empty_count;
@@ -32,46 +44,64 @@ typedef struct slab_context {
     slab_block *buckets[BUCKET_COUNT];
 } slab_context;
 
-#define SLAB_BLOCK_HEADER mcxt_round_up(sizeof(slab_block), MCXT_BLOCK_ALIGNMENT)
+static slab_context *slab_of(MemoryContext context) { return (slab_context *)(void *)context; }
 
-static slab_block *slab_part(mcxt_block *block) { return (slab_block *)(block + 1); }
+/* No block that holds slots holds the context too. */
+static slab_block *slab_part(const mcxt_block *block) { return (slab_block *)(void *)(block + 1); }
 
-static mcxt_block *whole_block(slab_block *part) { return (mcxt_block *)part - 1; }
+static mcxt_block *whole_block(slab_block *part) { return (mcxt_block *)(void *)part - 1; }
 
-static size_t slot_alignment(size_t slot_size) { return mcxt_effective_alignment(slot_size, 8); }
-
-static size_t stride_for(size_t slot_size) {
-    return mcxt_round_up(MCXT_HEADER_SIZE + slot_size, slot_alignment(slot_size));
+static bool slab_sizes_are_valid(const char *name, const MemoryContextOptions *options) {
+    if (!mcxt_size_option_is_valid(name, "chunk size", options->chunk_size, 1, MaxAllocSize) ||
+        !mcxt_size_option_is_valid(name, "block size", options->init_block_size, 1,
+                                   MCXT_LARGEST_BLOCK_OPTION))
+        return false;
+    if (options->init_block_size >= MCXT_ROUND8(options->chunk_size) + LEAST_BLOCK_OVERHEAD)
+        return true;
+    mcxt_error_record(MCXT_ERROR_INVALID_ARGUMENT,
+                      "block size %zu for slab is too small for %zu-byte chunks, in \"%s\"",
+                      options->init_block_size, options->chunk_size, name);
+    return false;
 }
 
-static size_t smallest_slab_block(size_t slot_size) {
-    return sizeof(mcxt_block) + SLAB_BLOCK_HEADER + slot_alignment(slot_size) - 8 +
-           stride_for(slot_size);
+/* The class of the chunk size, if the inline path has one; or 0. */
+static size_t inline_class(MemoryContext context) {
+    return context->chunk_size <= MCXT_INLINE_CLASS_LIMIT ? mcxt_size_class(context->chunk_size)
+                                                          : 0;
 }
 
-/* The size class whose stride is the Slab's own, or 0. */
-static size_t matching_class(const slab_context *slab) {
-    size_t size = slab->base.slot_size;
-    size_t size_class = size <= MCXT_INLINE_CLASS_LIMIT ? mcxt_size_class(size) : 0;
-    return MCXT_HEADER_SIZE + mcxt_class_size(size_class) == slab->stride ? size_class : 0;
-}
-
-static void slab_start(MemoryContext context) {
-    slab_context *slab = (slab_context *)context;
-    memset(&slab->stride, 0, sizeof *slab - offsetof(slab_context, stride));
-    slab->stride = stride_for(context->slot_size);
-    slab->stash = &context->fast.freelists[matching_class(slab)];
-    while ((context->init_block_size / slab->stride) >> slab->bucket_shift >= BUCKET_COUNT)
+static void shape_slots(slab_context *slab, size_t stride, size_t alignment) {
+    slab->stride = mcxt_round_up(stride, alignment);
+    slab->alignment = alignment;
+    slab->bucket_shift = 0;
+    while ((mcxt_round_up(slab->base.init_block_size, MCXT_GRANULE) / slab->stride) >>
+           slab->bucket_shift >= BUCKET_COUNT)
         slab->bucket_shift++;
 }
 
-static void slab_open_fast_path(MemoryContext context) {
-    context->fast.class_from = context->slot_size;
-    context->fast.class_count = matching_class((slab_context *)context) != 0;
+static void slab_start(MemoryContext context) {
+    slab_context *slab = slab_of(context);
+    memset(&slab->stride, 0, sizeof *slab - offsetof(slab_context, stride));
+    size_t stride = MCXT_HEADER_SIZE + MCXT_ROUND8((size_t)context->chunk_size);
+    /* A word of waste is a fair price for the inline path. */
+    if (mcxt_class_strides[inline_class(context)] == stride + 8)
+        stride += 8;
+    shape_slots(slab, stride, mcxt_effective_alignment(context->chunk_size, 8));
+    /* The inline path looks at one freelist only, which is thus the spare. */
+    context->fast.freelists =
+        (char **)((uintptr_t)&slab->spare - inline_class(context) * sizeof(char *));
 }
 
+static void slab_open_inline_path(MemoryContext context) {
+    context->fast.class_from = context->chunk_size;
+    context->fast.class_count =
+        !context->nofree && mcxt_class_strides[inline_class(context)] == slab_of(context)->stride;
+}
+
+/* ---- Buckets ---- */
+
 static unsigned bucket_for(const slab_context *slab, uint32_t free_slots) {
-    return (free_slots - 1) >> slab->bucket_shift;
+    return (unsigned)mcxt_min((free_slots - 1) >> slab->bucket_shift, BUCKET_COUNT - 1);
 }
 
 static void enter_bucket(slab_context *slab, slab_block *part) {
@@ -93,8 +123,12 @@ static void leave_bucket(slab_context *slab, slab_block *part) {
         slab->filled_buckets &= ~(1U << bucket);
 }
 
+static bool is_narrow(const slab_context *slab, const slab_block *part) {
+    return part->stride != slab->stride || part->alignment != slab->alignment;
+}
+
 static MCXT_NOINLINE void retire_empty_block(slab_context *slab, slab_block *part) {
-    if (slab->empty_count == EMPTY_BLOCKS_KEPT) {
+    if (slab->empty_count == EMPTY_BLOCKS_KEPT || is_narrow(slab, part)) {
         mcxt_block_release(whole_block(part));
         return;
     }
@@ -107,8 +141,9 @@ static MCXT_NOINLINE void retire_empty_block(slab_context *slab, slab_block *par
 
 /* A block is in a bucket when some of its slots are free, but not all. */
 static inline void set_free_slots(slab_context *slab, slab_block *part, uint32_t free_slots) {
-    bool was_listed = part->free_slots != 0 && part->free_slots != part->capacity;
-    bool is_listed = free_slots != 0 && free_slots != part->capacity;
+    bool serves = !is_narrow(slab, part);
+    bool was_listed = serves && part->free_slots != 0 && part->free_slots != part->capacity;
+    bool is_listed = serves && free_slots != 0 && free_slots != part->capacity;
     bool stays = was_listed && is_listed &&
                  bucket_for(slab, part->free_slots) == bucket_for(slab, free_slots);
     if (was_listed && !stays)
@@ -120,20 +155,47 @@ static inline void set_free_slots(slab_context *slab, slab_block *part, uint32_t
         retire_empty_block(slab, part);
 }
 
-static void return_slot(slab_context *slab, char *slot, mcxt_block *block) {
+static void return_slot(slab_context *slab, char *chunk, mcxt_block *block) {
     slab_block *part = slab_part(block);
-    mcxt_freelist_push(&part->freelist, slot);
+    mcxt_freelist_push(&part->freelist, chunk);
     set_free_slots(slab, part, part->free_slots + 1);
 }
 
-static void close_cursor(slab_context *slab) {
+static char *take_spare(slab_context *slab) {
+    char *chunk = slab->spare;
+    slab->spare = mcxt_freelist_next(&slab->base, chunk);
+    return chunk;
+}
+
+static void close_shortcuts(slab_context *slab) {
     mcxt_block *block = slab->base.current;
-    if (block == NULL)
-        return;
     size_t room = mcxt_room(&slab->base);
-    mcxt_carve_from(&slab->base, NULL);
+    mcxt_stop_carving(&slab->base);
     if (room >= slab->stride)
         set_free_slots(slab, slab_part(block), (uint32_t)room / (uint32_t)slab->stride);
+    if (slab->spare != NULL)
+        return_slot(slab, take_spare(slab), slab->spare_block);
+}
+
+static void slab_trim(MemoryContext context, bool thorough) {
+    (void)thorough;
+    slab_context *slab = slab_of(context);
+    close_shortcuts(slab);
+    for (; slab->empty_count != 0; slab->empty_count--) {
+        slab_block *part = slab->empty_blocks;
+        slab->empty_blocks = part->next;
+        mcxt_block_release(whole_block(part));
+    }
+}
+
+/* ---- Allocating ---- */
+
+static MCXT_COLD void widen_slots(slab_context *slab, size_t stride, size_t alignment) {
+    slab_trim(&slab->base, false);
+    memset(slab->buckets, 0, sizeof slab->buckets);
+    slab->filled_buckets = 0;
+    shape_slots(slab, mcxt_max(stride, slab->stride), mcxt_max(alignment, slab->alignment));
+    mcxt_reopen_inline_path(&slab->base);
 }
 
 static slab_block *take_empty_block(slab_context *slab) {
@@ -143,140 +205,185 @@ static slab_block *take_empty_block(slab_context *slab) {
         slab->empty_count--;
         return part;
     }
-    size_t slot_size = slab->base.slot_size;
-    mcxt_block_size size = {slab->base.init_block_size, smallest_slab_block(slot_size)};
-    mcxt_block *block = mcxt_block_add(&slab->base, size, SLAB_BLOCK_HEADER);
+    mcxt_block *block =
+        mcxt_block_add(&slab->base, slab->base.init_block_size, slab->stride + slab->alignment - 8);
     if (block == NULL)
         return NULL;
-    block->start +=
-        mcxt_padding((uintptr_t)block->start + MCXT_HEADER_SIZE, slot_alignment(slot_size));
+    block->start += mcxt_padding((uintptr_t)block->start + MCXT_HEADER_SIZE, slab->alignment);
     block->top = block->start;
     uint32_t capacity = (uint32_t)mcxt_block_capacity(block) / (uint32_t)slab->stride;
-    *slab_part(block) = (slab_block){.free_slots = capacity, .capacity = capacity};
+    *slab_part(block) = (slab_block){.free_slots = capacity,
+                                     .capacity = capacity,
+                                     .stride = (uint32_t)slab->stride,
+                                     .alignment = (uint32_t)slab->alignment};
     return slab_part(block);
 }
 
-static char *slab_carve(slab_context *slab) {
-    return mcxt_header_write(mcxt_carve(&slab->base, slab->stride), slab->base.fast.stamp, 0);
-}
-
-static MCXT_NOINLINE void *slab_alloc_cold(MemoryContext context, size_t size, int flags) {
-    MCXT_TOOK(MCXT_PATH_COLD);
-    slab_context *slab = (slab_context *)context;
-    if (size != context->slot_size)
-        return mcxt_wrong_slab_size(context, size, flags);
-    char *slot = *slab->stash;
-    if (slot != NULL)
-        return mcxt_freelist_pop(slab->stash) ? slot : mcxt_damaged_link(context, slot);
-    if (mcxt_room(context) >= slab->stride)
-        return slab_carve(slab);
-    if (size > context->chunk_limit)
-        return mcxt_large_alloc(context, size, flags);
-
-    close_cursor(slab);
-    slab_block *part = slab->filled_buckets != 0
-                           ? slab->buckets[__builtin_ctz(slab->filled_buckets)]
-                           : take_empty_block(slab);
-    if (part == NULL)
-        return mcxt_out_of_memory(context, size, flags);
-    slot = part->freelist;
-    if (slot == NULL) {
+/* Returns where the chunk goes, or NULL. */
+static char *take_slot(slab_context *slab) {
+    MemoryContext context = &slab->base;
+    if (slab->spare != NULL)
+        return take_spare(slab);
+    if (mcxt_room(context) < slab->stride) {
+        mcxt_stop_carving(context);
+        slab_block *part = slab->filled_buckets != 0
+                               ? slab->buckets[__builtin_ctz(slab->filled_buckets)]
+                               : take_empty_block(slab);
+        if (part == NULL)
+            return NULL;
+        char *chunk = part->freelist;
+        if (chunk != NULL) {
+            part->freelist = mcxt_freelist_next(context, chunk);
+            set_free_slots(slab, part, part->free_slots - 1);
+            return chunk;
+        }
         set_free_slots(slab, part, 0);
-        mcxt_carve_from(context, whole_block(part));
-        return slab_carve(slab);
+        mcxt_carve_rest_of(context, whole_block(part));
     }
-    if (!mcxt_freelist_pop(&part->freelist))
-        return mcxt_damaged_link(context, slot);
-    set_free_slots(slab, part, part->free_slots - 1);
-    return slot;
+    return mcxt_carve(context, slab->stride) + MCXT_HEADER_SIZE;
 }
 
-MCXT_HOT void *mcxt_SlabAlloc(MemoryContext context, size_t size, int flags) {
-    slab_context *slab = (slab_context *)context;
-    if (MCXT_UNLIKELY(size != context->slot_size || MCXT_FORCED_COLD))
-        return slab_alloc_cold(context, size, flags);
-    char *slot = *slab->stash;
-    if (slot != NULL ? !mcxt_freelist_pop(slab->stash) : mcxt_room(context) < slab->stride)
-        return slab_alloc_cold(context, size, flags);
-    MCXT_TOOK(MCXT_PATH_FAST);
-    return slot != NULL ? slot : slab_carve(slab);
-}
-
-/* The stride gives no more alignment than a plain request has, so more takes a block of its own. */
-static void *slab_alloc16(MemoryContext context, size_t size, int flags) {
-    if (size != context->slot_size)
-        return mcxt_wrong_slab_size(context, size, flags);
-    return mcxt_large_alloc(context, size, flags);
-}
-
-static void *slab_alloc_nofree(MemoryContext context, size_t size, size_t alignment, int flags) {
-    if (size != context->slot_size || alignment > slot_alignment(size) ||
-        size > context->chunk_limit)
-        return mcxt_large_alloc_nofree(context, size, alignment, flags);
-    char *slot = mcxt_SlabAlloc(context, size, flags);
-    if (slot != NULL)
-        mcxt_header_flip(slot, mcxt_typed(0, MCXT_CHUNK_BOGUS_FREE ^ MCXT_CHUNK_PLACED));
-    return slot;
-}
-
-static MCXT_NOINLINE void slab_free_to_block(slab_context *slab, char *slot, mcxt_block *block) {
-    close_cursor(slab);
-    char *stashed = *slab->stash;
-    if (stashed != NULL) {
-        mcxt_tag tag = mcxt_tag_of(stashed);
-        if (!mcxt_tag_has_magic(tag) || !mcxt_freelist_pop(slab->stash))
-            mcxt_damaged_link(&slab->base, stashed);
-        return_slot(slab, stashed, mcxt_tag_block(stashed, tag));
+static void *slab_alloc(MemoryContext context, size_t size, size_t alignment, int flags) {
+    slab_context *slab = slab_of(context);
+    size_t stride = MCXT_HEADER_SIZE + size;
+    size_t effective = mcxt_effective_alignment(size, alignment);
+    if (MCXT_UNLIKELY(stride > slab->stride || effective > slab->alignment ||
+                      size > LARGEST_SLOT)) {
+        /* One request with a great alignment should not make every later chunk pay for it. */
+        if (size > LARGEST_SLOT || alignment >= MCXT_LARGE_ALIGNMENT ||
+            alignment > mcxt_max(ALIGNOF_BUFFER, 2 * size))
+            return mcxt_large_alloc(context, size, alignment, flags);
+        widen_slots(slab, stride, effective);
     }
-    return_slot(slab, slot, block);
+    char *chunk = take_slot(slab);
+    if (chunk == NULL)
+        return NULL;
+    /* A header says only whether its slot is live. A nofree chunk's is not valid at all. */
+    mcxt_header_write(chunk, context->fast.stamp,
+                      (flags & MCXT_ALLOC_NOFREE) ? UINT64_MAX : mcxt_value_for(0, 8));
+    return mcxt_zero_if_asked(chunk, size, flags);
 }
 
-static MCXT_HOT void slab_free(char *slot, mcxt_tag tag, mcxt_block *block) {
-    (void)tag;
-    slab_context *slab = (slab_context *)block->context;
-    if (slab_part(block)->free_slots == 0 && *slab->stash == NULL)
-        mcxt_freelist_push(slab->stash, slot);
+/* ---- Freeing, and asking ---- */
+
+static MCXT_NOINLINE void free_to_block(slab_context *slab, char *chunk, mcxt_block *block) {
+    close_shortcuts(slab);
+    return_slot(slab, chunk, block);
+}
+
+static MCXT_HOT void slab_free(void *pointer, mcxt_block *block) {
+    if (MCXT_UNLIKELY(!mcxt_value_is_classed(mcxt_value_before(pointer, block)))) {
+        mcxt_large_free(pointer, block);
+        return;
+    }
+    slab_context *slab = slab_of(block->context);
+    const slab_block *part = slab_part(block);
+    mcxt_header_set_freed(pointer);
+    if (MCXT_UNLIKELY(part->free_slots != 0 || slab->spare != NULL || is_narrow(slab, part))) {
+        free_to_block(slab, pointer, block);
+        return;
+    }
+    slab->spare = pointer;
+    slab->spare_block = block;
+    mcxt_link_write(pointer, NULL);
+}
+
+static bool slab_find(mcxt_chunk *chunk) {
+    const mcxt_block *block = chunk->block;
+    if (!mcxt_value_is_classed(mcxt_value_before(chunk->pointer, block)))
+        return mcxt_large_find(chunk);
+    chunk->size = block->context->chunk_size;
+    chunk->alignment = slab_part(block)->alignment;
+    chunk->space = slab_part(block)->stride;
+    return true;
+}
+
+/* The size is always the one that the chunk has. */
+static void *slab_resize(void *pointer, size_t size, mcxt_block *block, size_t alignment,
+                         mcxt_resize_fallback fallback) {
+    mcxt_chunk chunk = {.pointer = pointer, .block = block};
+    return slab_find(&chunk) && alignment <= chunk.alignment ? pointer : fallback(pointer, size);
+}
+
+static void slab_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {
+    if (block->is_large || block == mcxt_own_block(block->context) ||
+        address < block->start + MCXT_HEADER_SIZE || address >= mcxt_block_top(block)) {
+        mcxt_explain_by_headers(address, block, finding, NULL);
+        return;
+    }
+    const char *chunk =
+        address - (size_t)(address - block->start) % slab_part(block)->stride + MCXT_HEADER_SIZE;
+    if (mcxt_value_is_valid(mcxt_header_read_freed(chunk, block->stamp)))
+        finding->what = MCXT_FOUND_FREED;
+    else if (mcxt_value_is_valid(mcxt_header_read(chunk, block->stamp)))
+        finding->what = MCXT_FOUND_INTERIOR;
     else
-        slab_free_to_block(slab, slot, block);
+        finding->what = MCXT_FOUND_NOFREE;
 }
 
-static size_t slab_usable_size(const char *slot, mcxt_tag tag, const mcxt_block *block) {
-    (void)slot;
-    (void)tag;
-    return ((const slab_context *)block->context)->stride - MCXT_HEADER_SIZE;
+/* The free slots that a block counts as allocated. */
+static size_t slots_in_shortcuts(slab_context *slab, const mcxt_block *block) {
+    return (block == slab->base.current ? mcxt_room(&slab->base) / slab->stride : 0) +
+           (slab->spare != NULL && block == slab->spare_block);
 }
 
-static mcxt_freed slab_audit(MemoryContext context) {
-    slab_context *slab = (slab_context *)context;
-    size_t freed = mcxt_freelist_audit(context, *slab->stash);
+static bool slab_is_empty(MemoryContext context) {
+    MCXT_FOR_BLOCKS(block, context) {
+        const slab_block *part = slab_part(block);
+        if (block->is_large ||
+            part->free_slots + slots_in_shortcuts(slab_of(context), block) != part->capacity)
+            return false;
+    }
+    return true;
+}
+
+static mcxt_freed slab_count_freed(MemoryContext context) {
+    slab_context *slab = slab_of(context);
+    size_t spares = mcxt_freelist_count(context, slab->spare);
+    mcxt_freed freed = {spares, spares * slab->stride};
+    MCXT_FOR_BLOCKS(block, context) {
+        if (block->is_large)
+            continue;
+        const slab_block *part = slab_part(block);
+        size_t listed = mcxt_freelist_count(context, part->freelist);
+        size_t uncarved = (size_t)(mcxt_block_end(block) - block->top) / part->stride;
+        if (part->free_slots != listed + (block == context->current ? 0 : uncarved))
+            mcxt_damaged_context(context, "a block's count of free chunks is wrong", block);
+        freed.chunks += listed;
+        freed.bytes += listed * part->stride;
+    }
+    return freed;
+}
+
+static void slab_check(MemoryContext context, bool with_source) {
+    (void)with_source;
+    slab_context *slab = slab_of(context);
     for (unsigned bucket = 0; bucket < BUCKET_COUNT; bucket++) {
         const slab_block *previous = NULL;
         for (slab_block *part = slab->buckets[bucket]; part != NULL; part = part->next) {
-            const mcxt_block *block = whole_block(part);
-            size_t listed = mcxt_freelist_audit(context, part->freelist);
-            size_t uncarved = (size_t)(mcxt_block_end(block) - block->top) / slab->stride;
-            if (part->previous != previous || listed + uncarved != part->free_slots ||
-                bucket_for(slab, part->free_slots) != bucket)
-                mcxt_damaged_context(context, "a block's count of free chunks is wrong", block);
-            freed += listed;
+            if (part->previous != previous || bucket_for(slab, part->free_slots) != bucket)
+                mcxt_damaged_context(context, "a block is in the wrong list", whole_block(part));
             previous = part;
         }
     }
-    return (mcxt_freed){freed, freed * slab->stride};
 }
 
-/* A Slab's cursor moves only by whole strides, so it has no make_room. */
 const mcxt_methods mcxt_slab_methods = {
-    .kind = MCXT_KIND_SLAB,
-    .name = "Slab",
-    .context_size = sizeof(slab_context),
-    .chunk_type = MCXT_CHUNK_PLACED,
-    .start = slab_start,
-    .open_fast_path = slab_open_fast_path,
-    .alloc = mcxt_SlabAlloc,
-    .alloc16 = slab_alloc16,
-    .alloc_nofree = slab_alloc_nofree,
+    .alloc = slab_alloc,
     .free = slab_free,
-    .usable_size = slab_usable_size,
-    .audit = slab_audit,
+    .resize = slab_resize,
+    .find = slab_find,
+    .explain = slab_explain,
+    .start = slab_start,
+    .open_inline_path = slab_open_inline_path,
+    .trim = slab_trim,
+    .is_empty = slab_is_empty,
+    .count_freed = slab_count_freed,
+    .check = slab_check,
+    .sizes_are_valid = slab_sizes_are_valid,
+    .name = "Slab",
+    .kind = MCXT_KIND_SLAB,
+    .context_size = sizeof(slab_context),
+    .kind_part_size = sizeof(slab_block),
+    .can_free = true,
 };

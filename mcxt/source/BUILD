@@ -4,12 +4,8 @@ mcxt_layer(
     name = "source",
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//mcxt/blocks:__pkg__",
-        "//mcxt/debug:__pkg__",
-    ],
+    visibility = ["//mcxt/blocks:__pkg__"],
     deps = [
-        "//mcxt/base",
         "//mcxt/errors",
         "//sanitizers",
         "//valgrind",

@@ -1,64 +1,90 @@
-/* A supply of blocks in a fixed buffer: first fit, in address order, with neighbours merged. */
+/*
+ * A supply of blocks in a fixed buffer: the lowest gap that fits, with neighbouring gaps merged. A
+ * detached subtree may pass to another thread and still share the buffer, so there is a lock.
+ */
+#include "mcxt/base/range_tree.h"
+#include "mcxt/os/lock.h"
 #include "mcxt/source/source.h"
 
-typedef struct buffer_gap {
-    _Alignas(MCXT_BLOCK_ALIGNMENT) struct buffer_gap *next;
-    size_t size;
-} buffer_gap;
+/* Each gap starts with its node, so nothing smaller than this is ever left over. */
+#define BUFFER_UNIT ((size_t)64)
+_Static_assert(sizeof(mcxt_range) <= BUFFER_UNIT, "a node must fit in any gap");
 
 typedef struct buffer_heap {
-    /* A detached subtree may pass to another thread, and still share the buffer. */
-    _Alignas(MCXT_BLOCK_ALIGNMENT) pthread_mutex_t lock;
-    buffer_gap *gaps;
+    _Alignas(MCXT_BLOCK_ALIGNMENT) mcxt_range *gaps;
 } buffer_heap;
+
+static void add_gap(buffer_heap *heap, uintptr_t start, uintptr_t end) {
+    if (start == end)
+        return;
+    mcxt_range *gap = (mcxt_range *)start;
+    *gap = (mcxt_range){.start = start, .weight = end - start};
+    mcxt_range_insert(&heap->gaps, gap);
+}
+
+/* Widens a range over the gap that ends at its start, or starts at its end, if there is one. */
+static void absorb_gap(buffer_heap *heap, const mcxt_range *gap, uintptr_t *start, uintptr_t *end) {
+    if (gap == NULL)
+        return;
+    *start = mcxt_min(*start, gap->start);
+    *end = mcxt_max(*end, mcxt_range_end(gap));
+    mcxt_range_remove(&heap->gaps, gap);
+}
 
 static void *take_from_buffer(void *arg, size_t size) {
     buffer_heap *heap = arg;
-    pthread_mutex_lock(&heap->lock);
-    buffer_gap **link = &heap->gaps;
-    while (*link != NULL && (*link)->size < size)
-        link = &(*link)->next;
-    buffer_gap *gap = *link;
-    if (gap != NULL && gap->size == size) {
-        *link = gap->next;
-    } else if (gap != NULL) {
-        *link = (buffer_gap *)((char *)gap + size);
-        **link = (buffer_gap){gap->next, gap->size - size};
+    size = mcxt_round_up(size, BUFFER_UNIT);
+    mcxt_lock(MCXT_LOCK_BUFFERS);
+    mcxt_range *gap = mcxt_range_first(heap->gaps, 0, size);
+    if (gap != NULL) {
+        mcxt_range_remove(&heap->gaps, gap);
+        add_gap(heap, gap->start + size, mcxt_range_end(gap));
     }
-    pthread_mutex_unlock(&heap->lock);
+    mcxt_unlock(MCXT_LOCK_BUFFERS);
     return gap;
-}
-
-static void merge_with_next(buffer_gap *gap) {
-    if ((char *)gap + gap->size == (char *)gap->next)
-        *gap = (buffer_gap){gap->next->next, gap->size + gap->next->size};
 }
 
 static void give_to_buffer(void *arg, void *block, size_t size) {
     buffer_heap *heap = arg;
-    buffer_gap *gap = block;
-    buffer_gap *before = NULL;
-    pthread_mutex_lock(&heap->lock);
-    buffer_gap **link = &heap->gaps;
-    for (; *link != NULL && *link < gap; link = &before->next)
-        before = *link;
-    *gap = (buffer_gap){*link, size};
-    *link = gap;
-    merge_with_next(gap);
-    if (before != NULL)
-        merge_with_next(before);
-    pthread_mutex_unlock(&heap->lock);
+    uintptr_t start = (uintptr_t)block;
+    uintptr_t end = start + mcxt_round_up(size, BUFFER_UNIT);
+    mcxt_lock(MCXT_LOCK_BUFFERS);
+    absorb_gap(heap, mcxt_range_ending_at(heap->gaps, start), &start, &end);
+    absorb_gap(heap, mcxt_range_starting_at(heap->gaps, end), &start, &end);
+    add_gap(heap, start, end);
+    mcxt_unlock(MCXT_LOCK_BUFFERS);
+}
+
+/* A block grows into the gap after it and, if that is not enough, slides into the one before. */
+static void *resize_in_buffer(void *arg, void *block, size_t old_size, size_t size) {
+    buffer_heap *heap = arg;
+    size = mcxt_round_up(size, BUFFER_UNIT);
+    uintptr_t start = (uintptr_t)block;
+    uintptr_t end = start + mcxt_round_up(old_size, BUFFER_UNIT);
+    mcxt_lock(MCXT_LOCK_BUFFERS);
+    const mcxt_range *after = mcxt_range_starting_at(heap->gaps, end);
+    size_t room = end - start + (after != NULL ? after->weight : 0);
+    const mcxt_range *before = room < size ? mcxt_range_ending_at(heap->gaps, start) : NULL;
+    bool fits = room + (before != NULL ? before->weight : 0) >= size;
+    if (fits) {
+        absorb_gap(heap, before, &start, &end);
+        absorb_gap(heap, after, &start, &end);
+        if (before != NULL)
+            memmove((void *)start, block, old_size);
+        add_gap(heap, start + size, end);
+    }
+    mcxt_unlock(MCXT_LOCK_BUFFERS);
+    return fits ? (void *)start : NULL;
 }
 
 bool mcxt_buffer_supply(void *buffer, size_t size, MemoryBlockSource *supply) {
     size_t overhead = mcxt_padding((uintptr_t)buffer, MCXT_BLOCK_ALIGNMENT) + sizeof(buffer_heap);
-    if (size < overhead + sizeof(buffer_gap))
+    if (size < overhead + BUFFER_UNIT)
         return false;
-    buffer_heap *heap = (buffer_heap *)mcxt_align_up(buffer, MCXT_BLOCK_ALIGNMENT);
-    pthread_mutex_init(&heap->lock, NULL);
-    heap->gaps = (buffer_gap *)(heap + 1);
-    *heap->gaps = (buffer_gap){NULL, mcxt_round_down(size - overhead, MCXT_BLOCK_ALIGNMENT)};
-    *supply =
-        (MemoryBlockSource){.allocate = take_from_buffer, .free = give_to_buffer, .arg = heap};
+    buffer_heap *heap = (buffer_heap *)(void *)mcxt_align_up(buffer, MCXT_BLOCK_ALIGNMENT);
+    heap->gaps = NULL;
+    uintptr_t start = (uintptr_t)(heap + 1);
+    add_gap(heap, start, start + mcxt_round_down(size - overhead, BUFFER_UNIT));
+    *supply = (MemoryBlockSource){take_from_buffer, give_to_buffer, resize_in_buffer, heap};
     return true;
 }

@@ -1,118 +1,134 @@
 #include "mcxt/source/source.h"
 
-#include <stdlib.h>
-
 #include "mcxt/errors/errors.h"
-#include "mcxt/source/cache.h"
+#include "mcxt/source/registry.h"
 
-/* No malloc can give more, and a sanitizer's would abort rather than return NULL. */
-#if SIZE_MAX > UINT32_MAX
-#define LARGEST_MALLOC ((size_t)1 << (MCXT_HAS_TOOL ? 39 : 56))
-#else
-#define LARGEST_MALLOC ((size_t)PTRDIFF_MAX)
-#endif
-
-#define MALLOC_IS_ALIGNED (_Alignof(max_align_t) >= MCXT_BLOCK_ALIGNMENT)
 #define SOURCE_RECORD_SIZE mcxt_round_up(sizeof(mcxt_source), MCXT_BLOCK_ALIGNMENT)
+/* A context in a buffer grows by blocks of at most this share of it. */
+#define BLOCKS_PER_BUFFER 16
 
-static void *allocate_by_malloc(void *unused, size_t size) {
-    (void)unused;
-    if (size > LARGEST_MALLOC)
-        return NULL;
-    void *memory;
-    do {
-        memory = MALLOC_IS_ALIGNED ? malloc(size) : aligned_alloc(MCXT_BLOCK_ALIGNMENT, size);
-    } while (memory == NULL && MemoryContextTrimCache() > 0);
-    return memory;
-}
-
-static void *resize_by_realloc(void *unused, void *block, size_t old_size, size_t size) {
-    (void)unused;
-    (void)old_size;
-    if (size > LARGEST_MALLOC)
-        return NULL;
-    void *memory;
-    do {
-        memory = realloc(block, size);
-    } while (memory == NULL && MemoryContextTrimCache() > 0);
-    return memory;
-}
-
-mcxt_source mcxt_malloc_source = {
-    .supply = {.allocate = allocate_by_malloc,
-               .resize = MALLOC_IS_ALIGNED ? resize_by_realloc : NULL},
-#if MCXT_CHECKING
-    .quarantine = {.lock = PTHREAD_MUTEX_INITIALIZER},
-#endif
-};
-
-static void require_aligned(void *memory) {
+/* Takes what a supply returned. */
+static void *usable_memory(const MemoryBlockSource *supply, void *memory, size_t size) {
     if ((uintptr_t)memory % MCXT_BLOCK_ALIGNMENT != 0)
         mcxt_fatal("a block source returned %p, which is not aligned to 16 bytes", memory);
+    if (memory == NULL || MCXT_LIKELY(mcxt_address_is_usable(memory, size)))
+        return memory;
+    supply->free(supply->arg, memory, size);
+    mcxt_thread.refusal = MCXT_REFUSED_ADDRESS;
+    return NULL;
 }
 
-/* Memory that a source hands out again may still hold headers, so each block gets a new key. */
-static MCXT_THREAD_LOCAL uint32_t blocks_keyed;
-
-static mcxt_block *stamp_fresh_block(void *memory, size_t size) {
-    if (memory == NULL)
+static mcxt_block *register_block(mcxt_source *source, void *memory, size_t size) {
+    mcxt_block *block = usable_memory(&source->supply, memory, size);
+    if (block == NULL)
         return NULL;
-    require_aligned(memory);
-    mcxt_block *block = memory;
+    mcxt_block_set_context(block, NULL);
     block->size = size;
-    /* A wide odd step keeps clear of the keys that the last few blocks counted through. */
-    block->stamp = mcxt_stamp(block, ++blocks_keyed * UINT64_C(197) * MCXT_TAG_KEY_UNIT);
-    return block;
+    block->is_apart = false;
+    if (mcxt_registry_add(block) || (mcxt_heap_give_up_caches() && mcxt_registry_add(block)))
+        return block;
+    source->supply.free(source->supply.arg, block, size);
+    return NULL;
 }
 
 mcxt_block *mcxt_source_take(mcxt_source *source, size_t size) {
-    mcxt_block *block = source == &mcxt_malloc_source ? mcxt_cache_take(size) : NULL;
+    if (source != &mcxt_heap_source)
+        return register_block(source, source->supply.allocate(source->supply.arg, size), size);
+    mcxt_block *block = mcxt_thread_cache_take(size, false);
+    return block != NULL ? block : mcxt_heap_block_take(size);
+}
+
+void mcxt_source_give_slowly(mcxt_source *source, mcxt_block *block) {
+    if (source == &mcxt_heap_source) {
+        mcxt_heap_block_give(block);
+        return;
+    }
+    mcxt_registry_remove(block);
+    source->supply.free(source->supply.arg, block, block->size);
+}
+
+/* The gap after the header keeps a short underrun away from it. */
+static char *large_start(mcxt_block *block, size_t alignment) {
+    return mcxt_align_up((char *)(block + 1) + MCXT_BLOCK_ALIGNMENT, alignment);
+}
+
+size_t mcxt_source_large_size(const mcxt_source *source, size_t chunk_size, size_t alignment) {
+    if (source == &mcxt_heap_source)
+        return mcxt_heap_large_size(chunk_size);
+    return sizeof(mcxt_block) + alignment +
+           mcxt_round_up(mcxt_max(chunk_size, 1), MCXT_BLOCK_ALIGNMENT);
+}
+
+mcxt_block *mcxt_source_take_large(mcxt_source *source, size_t chunk_size, size_t alignment,
+                                   bool zeroed) {
+    size_t size = mcxt_source_large_size(source, chunk_size, alignment);
+    if (source == &mcxt_heap_source)
+        return mcxt_heap_large_take(size, alignment, zeroed);
+    bool comes_zeroed = zeroed && source == &mcxt_malloc_source;
+    mcxt_block *block = comes_zeroed ? register_block(source, mcxt_malloc_zeroed(size), size)
+                                     : mcxt_source_take(source, size);
     if (block == NULL)
-        return stamp_fresh_block(source->supply.allocate(source->supply.arg, size), size);
-    if (MCXT_UNLIKELY(mcxt_key_is_last(block->stamp)))
-        memset(block + 1, 0, size - sizeof *block);
-    block->stamp = mcxt_stamp(block, block->stamp + MCXT_TAG_KEY_UNIT);
+        return NULL;
+    block->start = large_start(block, alignment);
+    if (zeroed && !comes_zeroed)
+        memset(block->start, 0, chunk_size);
     return block;
 }
 
-void mcxt_source_give(mcxt_source *source, mcxt_block *block) {
-    block->stamp &= MCXT_TAG_KEY_MASK;
-    if (source == &mcxt_malloc_source)
-        mcxt_cache_give(block);
-    else
-        source->supply.free(source->supply.arg, block, block->size);
+mcxt_block *mcxt_source_resize_large(mcxt_source *source, mcxt_block *block, size_t chunk_size,
+                                     size_t alignment) {
+    size_t size = mcxt_source_large_size(source, chunk_size, alignment);
+    if (size == block->size)
+        return block;
+    if (source == &mcxt_heap_source)
+        return mcxt_heap_large_resize(block, size, alignment) ? block : NULL;
+    if (source->supply.resize == NULL)
+        return NULL;
+    size_t old_size = block->size;
+    size_t offset = (size_t)(block->start - (char *)block);
+    size_t used = mcxt_min(chunk_size, (size_t)(block->top - block->start));
+    uintptr_t old_address = (uintptr_t)block;
+    void *lifted = mcxt_registry_lift(block);
+    mcxt_block *resized = source->supply.resize(source->supply.arg, block, old_size, size);
+    if (resized == NULL) {
+        mcxt_registry_put_back(lifted, block, old_size);
+        return NULL;
+    }
+    if ((uintptr_t)resized % MCXT_BLOCK_ALIGNMENT != 0)
+        usable_memory(&source->supply, resized, size);
+    resized->size = size;
+    mcxt_block_set_context(resized, resized->context);
+    resized->start = large_start(resized, alignment);
+    /* A source keeps only 16 bytes of alignment when it moves a block. */
+    if (resized->start != (char *)resized + offset)
+        memmove(resized->start, (char *)resized + offset, used);
+    mcxt_registry_put_back(lifted, resized, (uintptr_t)resized == old_address ? old_size : 0);
+    return resized;
 }
 
-mcxt_block *mcxt_source_resize(mcxt_source *source, mcxt_block *block, size_t size) {
-    /* If the block moves, the copy that stays behind must not vouch for its chunk. */
-    uint64_t stamp = block->stamp;
-    block->stamp = 0;
-    void *memory = source->supply.resize(source->supply.arg, block, block->size, size);
-    if (memory == NULL)
-        block->stamp = stamp;
-    return stamp_fresh_block(memory, size);
-}
-
-mcxt_source *mcxt_source_create(const MemoryBlockSource *supply) {
-    mcxt_source *source = supply->allocate(supply->arg, SOURCE_RECORD_SIZE);
+mcxt_source *mcxt_source_create(const MemoryContextOptions *options) {
+    MemoryBlockSource supply;
+    if (options->source != NULL)
+        supply = *options->source;
+    else if (!mcxt_buffer_supply(options->buffer, options->buffer_size, &supply))
+        return NULL;
+    mcxt_source *source =
+        usable_memory(&supply, supply.allocate(supply.arg, SOURCE_RECORD_SIZE), SOURCE_RECORD_SIZE);
     if (source == NULL)
         return NULL;
-    require_aligned(source);
     mcxt_tool_header_created(source, sizeof *source);
     memset(source, 0, sizeof *source);
-    source->supply = *supply;
+    source->supply = supply;
     atomic_init(&source->users, 1);
-#if MCXT_CHECKING
-    pthread_mutex_init(&source->quarantine.lock, NULL);
-#endif
+    source->is_buffer = options->source == NULL;
+    source->largest_block =
+        (uint32_t)mcxt_min(MCXT_MAX_BLOCK_SIZE,
+                           source->is_buffer ? options->buffer_size / BLOCKS_PER_BUFFER : SIZE_MAX);
     return source;
 }
 
 void mcxt_source_destroy(mcxt_source *source) {
     MemoryBlockSource supply = source->supply;
-#if MCXT_CHECKING
-    pthread_mutex_destroy(&source->quarantine.lock);
-#endif
     mcxt_tool_header_destroyed(source);
     mcxt_tool_reveal(source, SOURCE_RECORD_SIZE);
     supply.free(supply.arg, source, SOURCE_RECORD_SIZE);

@@ -30,7 +30,7 @@ mcxt_test(
     builds = UNIT_BUILDS + CROSS_BUILDS,
     deps = [
         ":support",
-        "//mcxt/base",
+        "//mcxt/layout",
     ],
 )
 

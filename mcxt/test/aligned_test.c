@@ -118,11 +118,15 @@ KIND_TEST(an_empty_aligned_chunk_is_distinct_from_the_next, ANY_SIZE_KINDS) {
 
 TEST(an_aligned_chunk_can_reuse_a_plain_ones_place) {
     MemoryContextSetQuarantine(0);
-    for (size_t size = 8; size < 200; size += 8)
-        pfree(palloc(size));
-    size_t before = consumed(CurrentMemoryContext).freechunks;
-    assert_true(is_zero(palloc_aligned(8, 32, MCXT_ALLOC_ZERO), 8));
-    assert_int_equal(consumed(CurrentMemoryContext).freechunks, before - 1);
+    void *chunks[1000];
+    for (size_t i = 0; i < LENGTH(chunks); i++)
+        chunks[i] = fill(palloc(500), 500, i);
+    size_t before = held(CurrentMemoryContext);
+    for (size_t i = 0; i < LENGTH(chunks); i++)
+        pfree(i % 100 != 0 ? chunks[i] : NULL);
+    for (size_t i = 0; i < LENGTH(chunks); i++)
+        assert_true(is_zero(palloc_aligned(200, 32, MCXT_ALLOC_ZERO), 200));
+    assert_in_range(held(CurrentMemoryContext), 0, before);
 }
 
 TEST(bufferalign_rounds_up_to_a_cache_line) {

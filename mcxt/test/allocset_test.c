@@ -15,11 +15,11 @@ TEST(a_freed_chunk_serves_the_next_request_of_its_size) {
 
 TEST(a_freed_chunk_serves_its_whole_class_and_no_other) {
     MemoryContextSetQuarantine(0);
-    void *chunk = palloc(520);
+    void *chunk = palloc(540);
     pfree(chunk);
     assert_ptr_not_equal(palloc(400), chunk);
     assert_ptr_not_equal(palloc(700), chunk);
-    assert_ptr_equal(palloc(560), chunk);
+    assert_ptr_equal(palloc(550), chunk);
 }
 
 TEST(freed_chunks_are_counted_until_reused_or_reset) {
@@ -73,21 +73,17 @@ TEST(large_chunks_can_go_in_any_order) {
 }
 
 #if IS_RELEASE
-/* Bytes taken per thousand requested. The current block's tail is untouched, so not resident. */
+/* Bytes taken per thousand requested. */
 static size_t overhead_for_sizes_up_to(size_t largest) {
     MemoryContext context = create(MCXT_KIND_ALLOCSET);
     uint64_t state = 1;
     size_t requested = 0;
-    size_t taken = 0;
-    while (requested < 40 * MB || held(context) == taken) {
+    while (requested < 40 * MB) {
         size_t size = 1 + (size_t)(next_random(&state) >> 20) % largest;
-        taken = held(context);
         MemoryContextAlloc(context, size);
         requested += size;
-        if (held(context) - taken < MB)
-            taken = held(context);
     }
-    return taken / (requested / 1000);
+    return held(context) / (requested / 1000);
 }
 
 TEST(rounding_and_headers_waste_little) {

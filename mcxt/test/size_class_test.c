@@ -1,50 +1,53 @@
 /* Each way of finding a size class, against a plain loop. */
 #include "support.h"
 
-#include "mcxt/base/size_class.h"
+#include "mcxt/layout/size_class.h"
 
 typedef struct SizeClass {
     size_t number;
-    size_t size;
+    size_t stride;
 } SizeClass;
 
-/* Steps of 8 up to 128, then four steps to each doubling. */
-static SizeClass class_by_loop(size_t size) {
-    SizeClass found = {0, 0};
-    for (size_t step = 8; found.size < size; found.number++) {
-        if (found.size >= 128 && (found.size & (found.size - 1)) == 0)
-            step = found.size / 4;
-        found.size += step;
+/* Strides step by 8 up to 144. After that they are 16 more than eight steps to each doubling. */
+static SizeClass class_by_loop(size_t size, size_t alignment) {
+    SizeClass found = {1, 16};
+    for (size_t step = 8; found.stride - 8 < size || found.stride % alignment != 0;
+         found.number++) {
+        size_t round = found.stride - 16;
+        if (round >= 128 && (round & (round - 1)) == 0)
+            step = round / 8;
+        found.stride += step;
     }
     return found;
 }
 
-TEST(the_bit_scan_and_the_portable_form_agree_with_a_loop) {
-    for (size_t size = 0; size <= MCXT_LARGEST_CLASS_SIZE; size++) {
-        SizeClass expected = class_by_loop(size);
-        assert_int_equal(mcxt_size_class_scan(size), expected.number);
-        assert_int_equal(mcxt_size_class_portable(size), expected.number);
+TEST(the_library_agrees_with_a_loop) {
+    for (size_t size = 0; size < BLCKSZ; size++) {
+        SizeClass expected = class_by_loop(size, 8);
         assert_int_equal(mcxt_size_class(size), expected.number);
-        assert_int_equal(mcxt_class_size(expected.number), expected.size);
+        assert_int_equal(mcxt_class_strides[expected.number], expected.stride);
+        assert_int_equal(mcxt_size_class16(size), class_by_loop(size, 16).number);
     }
-    assert_int_equal(class_by_loop(MCXT_LARGEST_CLASS_SIZE).number + 1, MCXT_CLASS_COUNT);
+    assert_int_equal(class_by_loop(BLCKSZ - 1, 8).number + 1, MCXT_CLASS_COUNT);
 }
 
 TEST(the_inline_table_agrees_with_a_loop) {
     for (size_t size = 1; size <= MCXT_INLINE_CLASS_LIMIT; size++) {
-        SizeClass expected = class_by_loop(size);
+        SizeClass expected = class_by_loop(size, 8);
         assert_int_equal(mcxt_class_table.size_class[(size - 1) / 8], expected.number);
-        assert_int_equal(mcxt_class_table.stride[(size - 1) / 8], expected.size + 8);
+        assert_int_equal(mcxt_class_table.stride[(size - 1) / 8], expected.stride);
     }
 }
 
 TEST(an_allocset_rounds_each_size_to_its_class) {
     for (size_t size = 1; size < BLCKSZ; size = is_release() ? size + 1 : next_size(size)) {
-        void *chunks[] = {palloc(size), mcxt_palloc(size)};
+        void *chunks[] = {palloc(size), mcxt_palloc(size),
+                          MemoryContextMalloc(CurrentMemoryContext, size)};
         for (size_t i = 0; i < LENGTH(chunks); i++) {
-            /* The debug variants allow only what was asked for. */
-            assert_int_equal(GetMemoryChunkUsableSize(chunks[i]),
-                             is_release() ? class_by_loop(size).size : size);
+            assert_int_equal(GetMemoryChunkUsableSize(chunks[i]), size);
+            if (is_release())
+                assert_int_equal(GetMemoryChunkSpace(chunks[i]),
+                                 class_by_loop(size, i == 2 ? 16 : 8).stride);
             pfree(chunks[i]);
         }
     }

@@ -4,12 +4,6 @@ mcxt_layer(
     name = "tree",
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//mcxt/entry:__pkg__",
-        "//mcxt/inspect:__pkg__",
-    ],
-    deps = [
-        "//mcxt/blocks",
-        "//mcxt/errors",
-    ],
+    visibility = ["//mcxt/watchers:__pkg__"],
+    deps = ["//mcxt/blocks"],
 )

@@ -1,5 +1,4 @@
 /* Reset callbacks. They are the program's code, so they may do anything to the tree. */
-#include "mcxt/base/thread.h"
 #include "mcxt/errors/errors.h"
 #include "mcxt/tree/tree.h"
 
@@ -35,6 +34,7 @@ void MemoryContextUnregisterResetCallback(MemoryContext context, MemoryContextCa
 }
 
 void mcxt_run_callbacks(MemoryContext context) {
+    const void *caller = mcxt_thread.caller;
     context->outer_callback = mcxt_thread.in_callback;
     mcxt_thread.in_callback = context;
     while (context->callbacks != NULL) {
@@ -44,6 +44,7 @@ void mcxt_run_callbacks(MemoryContext context) {
         callback->func(callback->arg);
     }
     mcxt_thread.in_callback = context->outer_callback;
+    mcxt_thread.caller = caller;
 }
 
 void mcxt_refuse_during_callback(MemoryContext root, int reach, const char *operation) {

@@ -17,19 +17,13 @@ static MCXT_NORETURN void refuse_to_delete_current(MemoryContext root, const cha
         operation, root->name, current->name);
 }
 
-static void *alloc_in_deleted_context(MemoryContext context, size_t size, int flags) {
-    (void)size;
-    (void)flags;
-    mcxt_refuse_context(context, "an allocation");
-}
-
-static void destroy_leaf(MemoryContext context) {
+static inline void destroy_leaf(MemoryContext context) {
     if (context->is_top)
         mcxt_thread.top = NULL;
     mcxt_try_forget(context);
     mcxt_tree_unlink(context);
     /* While its memory is not reused, any use of the context now gets a report. */
-    mcxt_route_requests(context, alloc_in_deleted_context, alloc_in_deleted_context);
+    mcxt_close_inline_path(context);
     context->dirty = true;
     mcxt_blocks_destroy_context(context);
 }
@@ -63,7 +57,7 @@ static void delete_within(MemoryContext root, int reach, const char *operation) 
 }
 
 /* Everything that can refuse a deletion is asked before it starts. */
-static void require_deletable(MemoryContext root, int reach, const char *operation) {
+static inline void require_deletable(MemoryContext root, int reach, const char *operation) {
     MemoryContext current = mcxt_current_or_top();
     if (((reach & MCXT_REACH_SELF) && current == root) || mcxt_is_below(current, root))
         refuse_to_delete_current(root, operation);
@@ -72,19 +66,24 @@ static void require_deletable(MemoryContext root, int reach, const char *operati
 }
 
 void MemoryContextDelete(MemoryContext context) {
-    mcxt_hook_reset_requested(MCXT_CALLER);
+    MCXT_NOTE_CALLER();
     mcxt_require_context(context, "MemoryContextDelete");
     if (context->is_top && context != mcxt_thread.top)
         mcxt_raise(MCXT_ERROR_INVALID_OPERATION, "cannot delete another thread's TopMemoryContext");
     require_deletable(context, MCXT_REACH_ALL, "delete");
-    delete_within(context, MCXT_REACH_ALL, "delete");
+    if (context->first_child == NULL && context->callbacks == NULL)
+        destroy_leaf(context);
+    else
+        delete_within(context, MCXT_REACH_ALL, "delete");
+    mcxt_heap_poll();
 }
 
 void MemoryContextDeleteChildren(MemoryContext context) {
-    mcxt_hook_reset_requested(MCXT_CALLER);
+    MCXT_NOTE_CALLER();
     mcxt_require_context(context, "MemoryContextDeleteChildren");
     require_deletable(context, MCXT_REACH_BELOW, "delete the children of");
     delete_within(context, MCXT_REACH_BELOW, "delete the children of");
+    mcxt_heap_poll();
 }
 
 static void free_all_chunks(MemoryContext context) {
@@ -92,8 +91,9 @@ static void free_all_chunks(MemoryContext context) {
         context->identifier = NULL;
     context->owns_identifier = false;
     mcxt_blocks_reset(context);
-    memset(context->fast.freelists, 0, sizeof context->fast.freelists);
     context->methods->start(context);
+    mcxt_reopen_inline_path(context);
+    mcxt_heap_poll();
 }
 
 static void reset_only(MemoryContext context) {
@@ -114,23 +114,26 @@ static MCXT_NOINLINE void reset_in_full(MemoryContext context) {
 }
 
 MCXT_HOT void MemoryContextReset(MemoryContext context) {
-    mcxt_hook_reset_requested(MCXT_CALLER);
-    if (MCXT_UNLIKELY(context == NULL || context->dirty || context->first_child != NULL ||
-                      !mcxt_blocks_reset_quickly(context)))
+    MCXT_NOTE_CALLER();
+    if (MCXT_UNLIKELY(context == NULL || context->dirty || context->first_child != NULL))
         reset_in_full(context);
+    else
+        mcxt_blocks_reset_quickly(context);
 }
 
 void MemoryContextResetOnly(MemoryContext context) {
-    mcxt_hook_reset_requested(MCXT_CALLER);
+    MCXT_NOTE_CALLER();
     mcxt_require_context(context, "MemoryContextResetOnly");
-    if (!context->dirty && mcxt_blocks_reset_quickly(context))
+    if (!context->dirty) {
+        mcxt_blocks_reset_quickly(context);
         return;
+    }
     mcxt_refuse_during_callback(context, MCXT_REACH_SELF, "reset");
     reset_only(context);
 }
 
 void MemoryContextResetChildren(MemoryContext context) {
-    mcxt_hook_reset_requested(MCXT_CALLER);
+    MCXT_NOTE_CALLER();
     mcxt_require_context(context, "MemoryContextResetChildren");
     mcxt_refuse_during_callback(context, MCXT_REACH_BELOW, "reset the children of");
     for (MemoryContext each = first_leaf(context); each != context;) {

@@ -3,14 +3,19 @@
 
 #include "mcxt/blocks/budget.h"
 #include "mcxt/errors/errors.h"
+#include "mcxt/source/address_map.h"
 
 void mcxt_refuse_context(MemoryContext context, const char *operation) {
     if (context == NULL)
         mcxt_raise(MCXT_ERROR_INVALID_ARGUMENT, "%s called with a NULL memory context", operation);
-    const char *path = mcxt_hook_path_of_deleted(context);
-    if (path != NULL)
-        mcxt_fatal("detected use of deleted memory context \"%s\" %p by %s", path, (void *)context,
-                   operation);
+    /* A watcher that still holds the context's block may know what it was. */
+    mcxt_finding finding = {0};
+    const mcxt_block *block = mcxt_block_search(context, NULL, NULL);
+    if (block == mcxt_own_block(context) && block->context != NULL && block->context != context)
+        block->context->methods->explain((const char *)context, block, &finding);
+    if (finding.has_path)
+        mcxt_fatal("detected use of deleted memory context \"%s\" %p by %s",
+                   mcxt_path_text(&finding.path), (void *)context, operation);
     mcxt_fatal("detected use of deleted memory context %p by %s, or it never was a context",
                (void *)context, operation);
 }
@@ -53,10 +58,7 @@ MemoryContextKind MemoryContextGetKind(MemoryContext context) {
 void MemoryContextSetIdentifier(MemoryContext context, const char *identifier) {
     mcxt_require_context(context, "MemoryContextSetIdentifier");
     context->identifier = identifier;
-    context->owns_identifier = false;
-    for (mcxt_block *block = context->blocks; block && !context->owns_identifier;
-         block = block->next)
-        context->owns_identifier = mcxt_within(identifier, block, block->size);
+    context->owns_identifier = identifier != NULL && mcxt_block_of(context, identifier) != NULL;
     context->dirty |= context->owns_identifier;
 }
 

@@ -2,7 +2,7 @@
 #ifndef MCXT_TREE_TREE_H
 #define MCXT_TREE_TREE_H
 
-#include "mcxt/base/context.h"
+#include "mcxt/layout/context.h"
 
 /** Raises an error for NULL. Anything else that is not a live context is fatal. */
 MCXT_NORETURN void mcxt_refuse_context(MemoryContext context, const char *operation);
@@ -51,15 +51,5 @@ void mcxt_refuse_during_callback(MemoryContext root, int reach, const char *oper
 
 /** Runs and removes the context's callbacks, those that they register too. */
 void mcxt_run_callbacks(MemoryContext context);
-
-/** Closes the inline paths, and sends every request to these functions. */
-static inline void mcxt_route_requests(MemoryContext context, mcxt_alloc_function alloc,
-                                       mcxt_alloc_function alloc16) {
-    context->fast.class_count = 0;
-    context->fast.bump_limit = 0;
-    context->fast.nofree_limit = 0;
-    context->alloc = alloc;
-    context->alloc16 = alloc16;
-}
 
 #endif

@@ -94,6 +94,11 @@ MCXT_INLINE size_t mul_size(size_t a, size_t b) {
     return MCXT_UNLIKELY(__builtin_mul_overflow(a, b, &product)) ? mcxt_mul_size(a, b) : product;
 }
 
+/* Private: mul_size for a count that may be wider than size_t, and must not be cut down to one. */
+MCXT_INLINE size_t mcxt_array_size(size_t element_size, uintmax_t count) {
+    return mul_size(element_size, count == (size_t)count ? (size_t)count : SIZE_MAX);
+}
+
 /* Private: the body of the typed forms. */
 MCXT_INLINE void *mcxt_alloc_typed(size_t size, size_t alignment, int flags) {
     return alignment <= 8 ? palloc_extended(size, flags) : palloc_aligned(size, alignment, flags);
@@ -106,9 +111,10 @@ MCXT_INLINE void *mcxt_alloc_typed(size_t size, size_t alignment, int flags) {
     ((type *)mcxt_alloc_typed(sizeof(type), MCXT_ALIGNOF(type), MCXT_ALLOC_ZERO))
 /** Allocates an array with the type's alignment. A count that overflows is an error. */
 #define palloc_array(type, count)                                                                  \
-    ((type *)mcxt_alloc_typed(mul_size(sizeof(type), count), MCXT_ALIGNOF(type), 0))
+    ((type *)mcxt_alloc_typed(mcxt_array_size(sizeof(type), count), MCXT_ALIGNOF(type), 0))
 /** As palloc_array, zeroed. */
 #define palloc0_array(type, count)                                                                 \
-    ((type *)mcxt_alloc_typed(mul_size(sizeof(type), count), MCXT_ALIGNOF(type), MCXT_ALLOC_ZERO))
+    ((type *)mcxt_alloc_typed(mcxt_array_size(sizeof(type), count), MCXT_ALIGNOF(type),            \
+                              MCXT_ALLOC_ZERO))
 
 #endif

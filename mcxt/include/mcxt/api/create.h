@@ -34,7 +34,7 @@
 /**
  * Creates a general-purpose context. Its first block, which survives resets, has min_context_size
  * bytes, or init_block_size if that is 0. Later blocks double from init_block_size to
- * max_block_size.
+ * max_block_size; those from the library's heap or from malloc stop doubling at 256 KB.
  */
 MCXT_API MemoryContext AllocSetContextCreate(MemoryContext parent, const char *name,
                                              size_t min_context_size, size_t init_block_size,
@@ -108,11 +108,5 @@ MCXT_API void MemoryContextInit(void);
  * mcxt_error_message, on failure or if the thread already has one.
  */
 MCXT_API bool MemoryContextInitExtended(const MemoryContextOptions *options);
-
-/** Bounds this thread's cache of blocks from malloc, 16 MB at first. Returns the old bound. */
-MCXT_API size_t MemoryContextSetCacheLimit(size_t bytes);
-
-/** Gives this thread's cached blocks back to malloc. Returns their size. */
-MCXT_API size_t MemoryContextTrimCache(void);
 
 #endif

@@ -26,29 +26,32 @@ MCXT_API MCXT_THREAD_LOCAL MemoryContext mcxt_current_context;
 typedef uint64_t mcxt_word __attribute__((may_alias));
 
 #define MCXT_HEADER_SIZE ((size_t)8)
-#define MCXT_HEADER_FREE (UINT64_C(1) << 26)
-#define MCXT_HEADER_VALUE_SHIFT 58
-#define MCXT_CLASS_COUNT 41
+#define MCXT_HEADER_CLASS_SHIFT 14
 #define MCXT_INLINE_CLASS_LIMIT 1024
 #define MCXT_ROUND8(size) (((size) + 7) & ~(size_t)7)
 
-/** The start of every context. */
+/** The start of every context. Programs compile this layout in, so no field may move. */
 typedef struct mcxt_fast_state {
-    char *cursor; /* the uncarved part of the current block */
+    char *cursor; /* the free space that is being carved */
     char *end;
-    uint64_t stamp;      /* what the headers of this block's chunks have in common */
-    size_t class_from;   /* sizes from here ... */
-    size_t class_count;  /* ... and this many of them get a size class and a header */
-    size_t bump_limit;   /* plain requests up to this size are carved bare */
+    uint64_t stamp;      /* the secret of the headers that are written now */
+    size_t class_from;   /* the first size that gets a size class and a header */
+    size_t always_zero;  /* a program built against 0.1 reads this as class_count */
+    size_t bump_limit;   /* plain requests up to this size are carved with no header */
     size_t nofree_limit; /* so are nofree requests up to this one */
-    char *freelists[MCXT_CLASS_COUNT];
+    size_t class_count;  /* how many sizes, from class_from, get a class */
+    char **freelists;    /* one for each class */
+    size_t list_room;    /* the bytes that the freelists may still take */
 } mcxt_fast_state;
 
-/* Classes step by 8 bytes up to 128, then four to each doubling. The tables count in words. */
+/*
+ * Classes step by 8 bytes up to 136. After that there are eight to each doubling, each 8 bytes more
+ * than a round number, so that a chunk and its header fill a multiple of 16. These count in words.
+ */
 #define MCXT_CLASS_OF_WORDS(n)                                                                     \
-    ((n) <= 16 ? (n) : (n) <= 32 ? ((n) + 51) / 4 : (n) <= 64 ? ((n) + 135) / 8 : ((n) + 335) / 16)
-#define MCXT_STEP_OF_WORDS(n) ((n) <= 16 ? 1 : (n) <= 32 ? 4 : (n) <= 64 ? 8 : 16)
-#define MCXT_STRIDE_OF_WORDS(n) (((((n)-1) | (MCXT_STEP_OF_WORDS(n) - 1)) + 2) * 8)
+    ((n) <= 17 ? (n) : (n) <= 33 ? ((n) + 18) / 2 : (n) <= 65 ? ((n) + 70) / 4 : ((n) + 206) / 8)
+#define MCXT_STEP_OF_WORDS(n) ((n) <= 17 ? 1 : (n) <= 33 ? 2 : (n) <= 65 ? 4 : 8)
+#define MCXT_STRIDE_OF_WORDS(n) (((((n) + 6) | (MCXT_STEP_OF_WORDS(n) - 1)) - 5) * 8)
 #define MCXT_TABLE4(f, n) f(n), f((n) + 1), f((n) + 2), f((n) + 3)
 #define MCXT_TABLE16(f, n)                                                                         \
     MCXT_TABLE4(f, n), MCXT_TABLE4(f, (n) + 4), MCXT_TABLE4(f, (n) + 8), MCXT_TABLE4(f, (n) + 12)
@@ -65,10 +68,13 @@ static const struct {
     {MCXT_TABLE64(MCXT_STRIDE_OF_WORDS, 1), MCXT_TABLE64(MCXT_STRIDE_OF_WORDS, 65)}};
 
 /*
- * A freelist link is multiplied and keyed on its own address, so that a write to any of its bytes
- * decodes to bits that no chunk's address has. AArch64 may keep a tag in the top byte.
+ * Headers and links are multiplied by one of these when written, and by the other when read. Their
+ * product is 1, and a stray write to any byte reads back as a number that is far out of range.
  */
-#define MCXT_LINK_DECODER UINT64_C(0x9e3779b97f4a7c15)
+#define MCXT_SCRAMBLER UINT64_C(0x9e3779b97f4a7c15)
+#define MCXT_UNSCRAMBLER UINT64_C(0xf1de83e19937733d)
+
+/* Bits that no chunk's address has. AArch64 may keep a tag in the top byte. */
 #ifdef __aarch64__
 #define MCXT_LINK_CHECK UINT64_C(0x00ff000000000007)
 #else
@@ -76,16 +82,11 @@ static const struct {
 #endif
 
 MCXT_INLINE uint64_t mcxt_link_decode(const char *chunk, uint64_t link) {
-    return (link ^ (uintptr_t)chunk) * MCXT_LINK_DECODER;
+    return (link ^ (uintptr_t)chunk) * MCXT_UNSCRAMBLER;
 }
 
-/* What the low half of a header is keyed on. It covers the value, which lies in the high half. */
-MCXT_INLINE uint32_t mcxt_header_mask(const char *header, uint64_t value) {
-    return (uint32_t)((uintptr_t)header + value * 8);
-}
-
-MCXT_INLINE uint64_t mcxt_header_encode(const char *header, uint64_t stamp, uint64_t value) {
-    return stamp ^ mcxt_header_mask(header, value) ^ (value << MCXT_HEADER_VALUE_SHIFT);
+MCXT_INLINE uint64_t mcxt_header_encode(const char *chunk, uint64_t stamp, uint64_t value) {
+    return (value * MCXT_UNSCRAMBLER) ^ stamp ^ (uintptr_t)chunk;
 }
 
 /* Lets the compiler drop the caller's test for NULL on the paths that succeed. */
@@ -113,35 +114,40 @@ MCXT_INLINE void *mcxt_fast_carve(mcxt_fast_state *state, size_t size) {
     return mcxt_not_null(carved.chunk);
 }
 
-/** Takes a chunk from its class's freelist, or else carves one. */
-MCXT_INLINE void *mcxt_fast_classed(mcxt_fast_state *state, size_t size) {
-    size_t index = (size - 1) / 8;
-    size_t size_class;
-    mcxt_result freed;
-    /* No context opens a wider range, but gcc would warn a caller whose size is known to be large.
-     */
-    if (index >= MCXT_INLINE_CLASS_LIMIT / 8)
-        __builtin_unreachable();
-    size_class = mcxt_class_table.size_class[index];
-    freed.chunk = state->freelists[size_class];
-    if (MCXT_LIKELY(freed.chunk == NULL)) {
+/**
+ * Takes a chunk from a class's freelist, or else carves one, and writes its header. It declines a
+ * chunk whose address has any of the misaligned bits.
+ */
+MCXT_INLINE void *mcxt_fast_take(mcxt_fast_state *state, size_t size_class, size_t stride,
+                                 size_t detail, uintptr_t misaligned) {
+    mcxt_result taken = {state->freelists[size_class]};
+    if (MCXT_LIKELY(taken.chunk == NULL)) {
         char *header = state->cursor;
-        size_t stride = mcxt_class_table.stride[index];
-        if (MCXT_UNLIKELY((uintptr_t)header + stride > (uintptr_t)state->end))
+        if (MCXT_UNLIKELY((uintptr_t)header + stride > (uintptr_t)state->end ||
+                          (((uintptr_t)header + MCXT_HEADER_SIZE) & misaligned)))
             return NULL;
         state->cursor = header + stride;
-        *(mcxt_word *)(void *)header = mcxt_header_encode(header, state->stamp, size_class);
-        return mcxt_not_null(header + MCXT_HEADER_SIZE);
-    }
-    {
-        mcxt_word *words = (mcxt_word *)(void *)freed.chunk;
-        uint64_t next = mcxt_link_decode(freed.chunk, words[0]);
-        if (MCXT_UNLIKELY(next & MCXT_LINK_CHECK))
+        taken.chunk = header + MCXT_HEADER_SIZE;
+    } else {
+        uint64_t next = mcxt_link_decode(taken.chunk, *(mcxt_word *)(void *)taken.chunk);
+        if (MCXT_UNLIKELY((next & MCXT_LINK_CHECK) || ((uintptr_t)taken.chunk & misaligned)))
             return NULL;
         state->freelists[size_class] = (char *)(uintptr_t)next;
-        words[-1] ^= MCXT_HEADER_FREE;
-        return freed.chunk;
+        state->list_room += stride;
     }
+    ((mcxt_word *)(void *)taken.chunk)[-1] = mcxt_header_encode(
+        taken.chunk, state->stamp, (size_class << MCXT_HEADER_CLASS_SHIFT) + detail);
+    return mcxt_not_null(taken.chunk);
+}
+
+/** Serves a size that is in the context's range of classes. */
+MCXT_INLINE void *mcxt_fast_classed(mcxt_fast_state *state, size_t size) {
+    size_t index = (size - 1) / 8;
+    /* No range is wider, but gcc would warn a caller whose size is known to be large. */
+    if (index >= MCXT_INLINE_CLASS_LIMIT / 8)
+        __builtin_unreachable();
+    return mcxt_fast_take(state, mcxt_class_table.size_class[index], mcxt_class_table.stride[index],
+                          size, 0);
 }
 
 /** The whole fast path of an allocation. */

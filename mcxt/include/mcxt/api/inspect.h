@@ -7,10 +7,16 @@
 /** The context that owns a chunk. Any pointer that pfree would refuse is an error, as is NULL. */
 MCXT_API MemoryContext GetMemoryChunkContext(void *pointer);
 
+/**
+ * The context whose memory an address is in, or NULL. It takes any address, even a nofree chunk's
+ * or an interior one, and does not touch it. It does not say whether a live chunk is there.
+ */
+MCXT_API MemoryContext GetPointerContext(const void *address);
+
 /** The bytes that a chunk takes up, with its header and rounding. */
 MCXT_API size_t GetMemoryChunkSpace(void *pointer);
 
-/** The bytes of a chunk that may be used, at least its requested size; 0 for NULL. */
+/** The bytes of a chunk that may be used, which are those last asked for; 0 for NULL. */
 MCXT_API size_t GetMemoryChunkUsableSize(void *pointer);
 
 /**

@@ -17,7 +17,7 @@ MCXT_API void *repalloc(void *pointer, size_t size) MCXT_MUST_USE;
 MCXT_API void *repalloc0(void *pointer, size_t old_size, size_t size) MCXT_MUST_USE;
 
 /**
- * repalloc with MCXT_ALLOC_ flags. ZERO clears what lies beyond the old GetMemoryChunkUsableSize;
+ * repalloc with MCXT_ALLOC_ flags. ZERO clears what lies beyond the old size;
  * NOFREE moves the contents to a nofree chunk.
  */
 MCXT_API void *repalloc_extended(void *pointer, size_t size, int flags) MCXT_MUST_USE;
@@ -42,12 +42,13 @@ MCXT_API void *mcxt_repalloc0_aligned(void *pointer, size_t old_size, size_t siz
 
 /** Resizes an array. A count that overflows is an error. */
 #define repalloc_array(pointer, type, count)                                                       \
-    ((type *)(MCXT_ALIGNOF(type) <= 8 ? repalloc(pointer, mul_size(sizeof(type), count))           \
-                                      : repalloc_aligned(pointer, mul_size(sizeof(type), count),   \
-                                                         MCXT_ALIGNOF(type), 0)))
+    ((type *)(MCXT_ALIGNOF(type) <= 8                                                              \
+                  ? repalloc(pointer, mcxt_array_size(sizeof(type), count))                        \
+                  : repalloc_aligned(pointer, mcxt_array_size(sizeof(type), count),                \
+                                     MCXT_ALIGNOF(type), 0)))
 /** Grows an array of old_count elements, and zeroes the new ones. */
 #define repalloc0_array(pointer, type, old_count, count)                                           \
-    ((type *)mcxt_repalloc0_aligned(pointer, mul_size(sizeof(type), old_count),                    \
-                                    mul_size(sizeof(type), count), MCXT_ALIGNOF(type)))
+    ((type *)mcxt_repalloc0_aligned(pointer, mcxt_array_size(sizeof(type), old_count),             \
+                                    mcxt_array_size(sizeof(type), count), MCXT_ALIGNOF(type)))
 
 #endif

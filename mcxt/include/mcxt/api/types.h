@@ -47,9 +47,9 @@ typedef struct MemoryContextData *MemoryContext;
 /** The largest request with MCXT_ALLOC_HUGE. */
 #define MaxAllocHugeSize (SIZE_MAX / 2)
 /** Whether palloc accepts this size. */
-#define AllocSizeIsValid(size) ((size_t)(size) <= MaxAllocSize)
+#define AllocSizeIsValid(size) ((uintmax_t)(size) <= MaxAllocSize)
 /** Whether MemoryContextAllocHuge accepts this size. */
-#define AllocHugeSizeIsValid(size) ((size_t)(size) <= MaxAllocHugeSize)
+#define AllocHugeSizeIsValid(size) ((uintmax_t)(size) <= MaxAllocHugeSize)
 
 /** Requests of this many bytes or more are buffers, and are aligned to ALIGNOF_BUFFER. */
 #define MCXT_BUFFER_SIZE 8192

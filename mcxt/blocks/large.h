@@ -1,0 +1,19 @@
+/*
+ * Chunks that have a block to themselves. Such a chunk has no header: it lies from its block's
+ * start to the block's top. Each function here does for it what the method of the same name does.
+ */
+#ifndef MCXT_BLOCKS_LARGE_H
+#define MCXT_BLOCKS_LARGE_H
+
+#include "mcxt/blocks/blocks.h"
+
+/** A chunk with this much alignment is large whatever its size, as no header fits between two. */
+#define MCXT_LARGE_ALIGNMENT MCXT_GRANULE
+
+void *mcxt_large_alloc(MemoryContext context, size_t size, size_t alignment, int flags);
+void mcxt_large_free(void *pointer, mcxt_block *block);
+void *mcxt_large_resize(void *pointer, size_t size, mcxt_block *block, size_t alignment,
+                        mcxt_resize_fallback fallback);
+bool mcxt_large_find(mcxt_chunk *chunk);
+
+#endif

@@ -1,0 +1,119 @@
+#include "mcxt/debug/block_quarantine.h"
+
+#include "mcxt/blocks/locate.h"
+#include "mcxt/debug/verify.h"
+#include "mcxt/os/lock.h"
+
+#if MCXT_CHECKING
+
+static void refuse_to_free(void *pointer, mcxt_block *block) {
+    (void)block;
+    mcxt_free_by_search(pointer);
+}
+
+static void *refuse_to_resize(void *pointer, size_t size, mcxt_block *block, size_t alignment,
+                              mcxt_resize_fallback fallback) {
+    (void)block, (void)alignment;
+    return fallback(pointer, size);
+}
+
+static bool find_no_chunk(mcxt_chunk *chunk) {
+    (void)chunk;
+    return false;
+}
+
+static void explain_released(const char *address, const mcxt_block *block, mcxt_finding *finding) {
+    mcxt_identify_in_block(block, address, finding);
+}
+
+static const mcxt_methods quarantine_methods = {.free = refuse_to_free,
+                                                .resize = refuse_to_resize,
+                                                .find = find_no_chunk,
+                                                .explain = explain_released};
+
+/* The owner of every block in a quarantine. It is not a live context. */
+static MemoryContextData quarantine_context = {.methods = &quarantine_methods,
+                                               .name = "quarantine"};
+
+static void return_to_source(mcxt_source *source, mcxt_block *block) {
+    mcxt_tool_block_returned(block, source == &mcxt_malloc_source);
+    char *after_header = block->is_apart ? block->start : (char *)(block + 1);
+    mcxt_tool_reveal(after_header, (size_t)(mcxt_block_end(block) - after_header));
+    mcxt_source_give(source, block);
+}
+
+/* Unlocks the quarantine, then verifies and gives back its oldest blocks, down to a bound. */
+static bool unlock_and_shrink(mcxt_source *source, size_t bound) {
+    mcxt_source_debug *quarantine = &source->debug;
+    mcxt_block *expired = quarantine->oldest;
+    mcxt_block *kept = expired;
+    for (; quarantine->bytes > bound; kept = kept->next)
+        quarantine->bytes -= kept->size;
+    bool shrinks = kept != expired;
+    quarantine->oldest = kept;
+    *(kept != NULL ? &kept->previous : &quarantine->newest) = NULL;
+    mcxt_unlock(MCXT_LOCK_QUARANTINES);
+
+    for (mcxt_block *next; expired != kept; expired = next) {
+        next = expired->next;
+        if (!mcxt_released_block_is_intact(expired))
+            mcxt_block_verify(expired);
+        return_to_source(source, expired);
+    }
+    return shrinks;
+}
+
+bool mcxt_quarantine_shrink(mcxt_source *source, size_t bound) {
+    mcxt_lock(MCXT_LOCK_QUARANTINES);
+    return unlock_and_shrink(source, bound);
+}
+
+uint64_t mcxt_quarantine_add(mcxt_source *source, mcxt_block *block) {
+    mcxt_source_debug *quarantine = &source->debug;
+    size_t bound = mcxt_block_quarantine_bound();
+    mcxt_block_set_context(block, &quarantine_context);
+    if (block->size > bound) {
+        return_to_source(source, block);
+        /* The bound may have been lowered since this source was last used. */
+        mcxt_quarantine_shrink(source, bound);
+        return 0;
+    }
+    mcxt_lock(MCXT_LOCK_QUARANTINES);
+    uint64_t serial = block->debug.serial = ++quarantine->last_serial;
+    block->next = NULL;
+    block->previous = quarantine->newest;
+    *(block->previous != NULL ? &block->previous->next : &quarantine->oldest) = block;
+    quarantine->newest = block;
+    quarantine->bytes += block->size;
+    unlock_and_shrink(source, bound);
+    return serial;
+}
+
+/* Verifies the blocks not yet rechecked, and from a serial on, those of an owner or else all. */
+static void recheck_blocks(mcxt_source_debug *quarantine, uint64_t from_serial, uint64_t owner) {
+    const mcxt_block *damaged = NULL;
+    mcxt_lock(MCXT_LOCK_QUARANTINES);
+    for (const mcxt_block *block = quarantine->newest; block != NULL; block = block->previous) {
+        bool is_new = block->debug.serial > quarantine->rechecked_serial;
+        if (!is_new && block->debug.serial < from_serial)
+            break;
+        if ((is_new || owner == 0 || block->debug.owner == owner) &&
+            !mcxt_released_block_is_intact(block))
+            damaged = block;
+    }
+    quarantine->rechecked_serial = quarantine->last_serial;
+    mcxt_unlock(MCXT_LOCK_QUARANTINES);
+    if (damaged != NULL)
+        mcxt_block_verify(damaged);
+}
+
+void mcxt_quarantine_recheck(MemoryContext context) {
+    const mcxt_context_debug *debug = &context->debug;
+    bool own_too = debug->deleting && debug->first_release != 0;
+    recheck_blocks(&context->source->debug, own_too ? debug->first_release : UINT64_MAX,
+                   debug->serial);
+}
+
+void mcxt_quarantine_check(mcxt_source *source) { recheck_blocks(&source->debug, 0, 0); }
+
+#endif

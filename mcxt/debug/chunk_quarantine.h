@@ -1,0 +1,32 @@
+/*
+ * Each context's quarantine of freed chunks. Their slots go back to the kind only once later frees
+ * have pushed them out, so until then a stale pointer finds memory that nothing else uses.
+ *
+ * Quarantined bytes don't count toward a limit. Keeping a full quarantine full keeps that amount
+ * steady.
+ */
+#ifndef MCXT_DEBUG_CHUNK_QUARANTINE_H
+#define MCXT_DEBUG_CHUNK_QUARANTINE_H
+
+#include "mcxt/debug/record.h"
+
+#if MCXT_CHECKING
+
+/** The methods that the debug watcher stands in front of. */
+static inline const mcxt_methods *mcxt_behind_debug(MemoryContext context) {
+    return mcxt_methods_behind(context->methods, MCXT_WATCHER_DEBUG);
+}
+
+/** Adds a chunk that has been filled, and whose record says that it is freed. */
+void mcxt_chunk_quarantine_add(MemoryContext context, char *chunk, size_t space);
+
+/** Frees the slots whose time is up; or to drain, all that the limits allow. True if there were
+ * any. */
+bool mcxt_chunk_quarantine_release(MemoryContext context, bool drain);
+
+/** Brings the bytes that do not count up to date. */
+void mcxt_chunk_quarantine_recount(MemoryContext context);
+
+#endif
+
+#endif

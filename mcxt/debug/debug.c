@@ -1,0 +1,173 @@
+/* The debug watcher's methods for whole contexts and blocks. */
+#include "mcxt/debug/debug.h"
+
+#include "mcxt/blocks/blocks.h"
+#include "mcxt/debug/block_quarantine.h"
+#include "mcxt/debug/chunk_quarantine.h"
+#include "mcxt/debug/verify.h"
+
+#if MCXT_CHECKING
+
+/* A source gives a block above this size straight back to the system, so filling it is no use. */
+#define LARGEST_REUSED_BLOCK (32 * MCXT_MB)
+
+static _Atomic uint64_t contexts_created;
+
+static void keep_inline_path_closed(MemoryContext context) { (void)context; }
+
+static void start_recording_context(MemoryContext context) {
+    context->debug.serial =
+        atomic_fetch_add_explicit(&contexts_created, 1, memory_order_relaxed) + 1;
+    context->debug.own_block = mcxt_own_block(context);
+    mcxt_tool_context_created(context);
+}
+
+static void debug_block_taken(mcxt_block *block) {
+    MemoryContext context = block->context;
+    memset(&block->debug, 0, offsetof(mcxt_block_debug, path));
+    block->debug.header_size = block->is_apart ? 0 : (size_t)(block->start - (char *)block);
+    block->debug.holds_context = block == mcxt_own_block(context);
+    mcxt_tool_block_acquired(block, context->source == &mcxt_malloc_source);
+    mcxt_tool_hide(block->start, mcxt_block_capacity(block));
+    if (block->debug.holds_context) {
+        start_recording_context(context);
+    } else if (!block->is_large) {
+        size_t size = mcxt_block_bitmap_size(block->size);
+        char *bitmaps = (char *)mcxt_block_kind_part(block) + context->methods->kind_part_size;
+        block->debug.chunk_starts =
+            memset(bitmaps + mcxt_behind_debug(context)->bitmap_count * size, 0, size);
+    }
+}
+
+static void debug_give_block(MemoryContext context, mcxt_block *block) {
+    mcxt_source *source = context->source;
+    block->debug.owner = context->debug.serial;
+    if (context->debug.deleting)
+        block->debug.fate = MCXT_BY_DELETE;
+    block->debug.reset_event = context->debug.reset_event;
+    if (block->size <= mcxt_max(LARGEST_REUSED_BLOCK, mcxt_block_quarantine_bound()))
+        mcxt_block_clobber(block);
+    else
+        mcxt_block_verify(block);
+    block->debug.carved_size = MCXT_ROUND8(mcxt_carved_size(block));
+    block->debug.is_released = true;
+    mcxt_path_write(&block->debug.path, context);
+    /* What is in quarantine must not keep a live context reachable in a leak search. */
+    if (block->debug.holds_context) {
+        mcxt_tool_context_deleted(context);
+        context->fast.freelists = NULL;
+        memset(&context->source, 0, (size_t)(block->start - (char *)&context->source));
+        mcxt_quarantine_add(source, block);
+        return;
+    }
+    const void *caller = mcxt_thread.caller;
+    uint64_t serial = mcxt_quarantine_add(source, block);
+    mcxt_thread.caller = caller;
+    if (context->debug.first_release == 0)
+        context->debug.first_release = serial;
+}
+
+static bool debug_give_all_blocks(mcxt_source *source) { return mcxt_quarantine_shrink(source, 0); }
+
+/* A used keeper goes into quarantine like any block, if the source has another to spare. */
+static void retire_keeper(MemoryContext context) {
+    mcxt_block *keeper = context->keeper;
+    size_t carved = mcxt_carved_size(keeper);
+    if (carved != 0 && keeper->size <= mcxt_block_quarantine_bound() &&
+        mcxt_blocks_replace_keeper(context))
+        return;
+    mcxt_block_clobber(keeper);
+    memset(keeper->debug.chunk_starts, 0,
+           mcxt_block_bitmap_size((size_t)(keeper->start - (char *)keeper) + carved));
+}
+
+static void debug_before_reset(MemoryContext context, bool deleting) {
+    mcxt_context_debug *debug = &context->debug;
+    debug->deleting = deleting;
+    mcxt_quarantine_recheck(context);
+    debug->reset_event = mcxt_tool_context_reset(context, mcxt_thread.caller);
+    /* The quarantined chunks go with their blocks, where their fill is verified. */
+    debug->oldest_freed = NULL;
+    debug->newest_freed = NULL;
+    debug->quarantined_chunks = 0;
+    debug->quarantined_bytes = 0;
+    debug->live_chunks = 0;
+    if (!deleting && context->keeper != NULL)
+        retire_keeper(context);
+    const mcxt_methods *behind = mcxt_behind_debug(context);
+    if (behind->before_reset != NULL)
+        behind->before_reset(context, deleting);
+}
+
+/* The quarantine does not count against a limit, but it does take up room in a buffer. */
+static void debug_trim(MemoryContext context, bool thorough) {
+    if (!thorough && context->source->is_buffer)
+        mcxt_chunk_quarantine_release(context, true);
+    mcxt_behind_debug(context)->trim(context, thorough);
+    mcxt_chunk_quarantine_recount(context);
+}
+
+/* To the kind, a quarantined chunk is live. */
+static bool debug_is_empty(MemoryContext context) {
+    const mcxt_methods *behind = mcxt_behind_debug(context);
+    if (context->debug.quarantined_chunks == 0)
+        return behind->is_empty(context);
+    return context->debug.live_chunks == 0 && !behind->empties_only_by_reset;
+}
+
+static mcxt_freed debug_count_freed(MemoryContext context) {
+    mcxt_freed freed = mcxt_behind_debug(context)->count_freed(context);
+    return (mcxt_freed){freed.chunks + context->debug.quarantined_chunks,
+                        freed.bytes + context->debug.quarantined_bytes};
+}
+
+static void debug_check(MemoryContext context, bool with_source) {
+    const mcxt_methods *behind = mcxt_behind_debug(context);
+    MCXT_FOR_BLOCKS(block, context) {
+        mcxt_block_verify(block);
+        MCXT_FOR_RECORDED_CHUNKS(chunk, block) {
+            mcxt_record record = mcxt_record_of(block, chunk);
+            mcxt_chunk slot = {.pointer = mcxt_record_slot(&record), .block = block};
+            if (!record.is_nofree && !behind->find(&slot))
+                mcxt_report_damage(block, chunk);
+        }
+    }
+    if (with_source)
+        mcxt_quarantine_check(context->source);
+    if (behind->check != NULL)
+        behind->check(context, with_source);
+}
+
+static void debug_visit_chunks(MemoryContext context, mcxt_chunk_visitor visit, void *arg) {
+    MCXT_FOR_BLOCKS(block, context) {
+        MCXT_FOR_RECORDED_CHUNKS(chunk, block) {
+            mcxt_record record = mcxt_record_of(block, chunk);
+            if (!mcxt_record_is_sane(block, &record))
+                mcxt_report_damage(block, chunk);
+            if (record.state == MCXT_LIVE)
+                visit(arg, chunk, record.size,
+                      (const void *)(uintptr_t)mcxt_peek(chunk - MCXT_RECORD_SIZE));
+        }
+    }
+}
+
+void mcxt_debug_watch(mcxt_methods *methods) {
+    mcxt_debug_watch_chunks(methods);
+    methods->open_inline_path = keep_inline_path_closed;
+    methods->before_reset = debug_before_reset;
+    methods->trim = debug_trim;
+    methods->is_empty = debug_is_empty;
+    methods->count_freed = debug_count_freed;
+    methods->check = debug_check;
+    methods->visit_chunks = debug_visit_chunks;
+    methods->block_taken = debug_block_taken;
+    methods->give_block = debug_give_block;
+    methods->give_all_blocks = debug_give_all_blocks;
+    methods->bitmap_count++;
+}
+
+#else
+
+void mcxt_debug_watch(mcxt_methods *methods) { (void)methods; }
+
+#endif

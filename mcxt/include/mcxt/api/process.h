@@ -1,0 +1,49 @@
+/* The process's memory: where it comes from, how much there is, and giving it back. */
+#ifndef MCXT_API_PROCESS_H
+#define MCXT_API_PROCESS_H
+
+#include "types.h"
+
+/**
+ * Gives back what the context and its descendants hold free, straight to the system. No chunk
+ * moves. Returns the bytes of the blocks that they gave up.
+ */
+MCXT_API size_t MemoryContextTrim(MemoryContext context);
+
+/**
+ * Gives the system the process's cache of released blocks, and this thread's. Returns their size.
+ * Otherwise that happens by itself, once they have been unused for about a second.
+ */
+MCXT_API size_t MemoryContextTrimCache(void);
+
+/**
+ * What this thread releases is cached only while the cache stays within this bound; with 0, never.
+ * It also trims the cache to the bound. Returns the old one, which at first is SIZE_MAX.
+ */
+MCXT_API size_t MemoryContextSetCacheLimit(size_t bytes);
+
+/** The library's memory in this process. Buffers and your own sources are not counted. */
+typedef struct MemoryProcessTotals {
+    size_t mapped;      /**< had from the system or malloc; what is not below takes no RAM */
+    size_t in_contexts; /**< in the blocks of all threads' contexts */
+    size_t cached;      /**< released, and kept for reuse */
+} MemoryProcessTotals;
+
+/** Reads the totals. Any thread may, at any time. */
+MCXT_API MemoryProcessTotals MemoryContextProcessTotals(void);
+
+/** Where a context gets its blocks, if it has no parent and names no source. */
+typedef enum MemoryDefaultSource {
+    MCXT_SOURCE_HEAP,  /**< the library's own heap */
+    MCXT_SOURCE_MALLOC /**< malloc, with no cache */
+} MemoryDefaultSource;
+
+/**
+ * Chooses that source for all threads, and returns the old choice. Contexts that exist keep theirs,
+ * and pass it to their children. At first it is what MCXT_SOURCE in the environment names, "heap"
+ * or "malloc"; or else malloc under a sanitizer and in the Valgrind variant, and the heap
+ * elsewhere.
+ */
+MCXT_API MemoryDefaultSource MemoryContextSetDefaultSource(MemoryDefaultSource source);
+
+#endif

@@ -1,0 +1,113 @@
+#include "mcxt/kinds/chunks.h"
+
+#include "mcxt/source/address_map.h"
+
+/* No chunk with a header is longer, apart from a Slab's. */
+#define LONGEST_SHARED_CHUNK (256 * MCXT_KB)
+
+size_t mcxt_freelist_count(MemoryContext context, const char *first) {
+    size_t count = 0;
+    for (const char *chunk = first; chunk != NULL; chunk = mcxt_freelist_next(context, chunk)) {
+        const mcxt_block *block = mcxt_block_of(context, chunk);
+        /* The bound on the count ends a list that has become a loop. */
+        if (block == NULL || !mcxt_may_have_header(chunk, block) ||
+            !mcxt_value_is_valid(mcxt_header_read_freed(chunk, block->stamp)) ||
+            ++count > context->held_bytes / 16)
+            mcxt_damaged_context(context, "a chunk on a freelist has a corrupt header", chunk);
+    }
+    return count;
+}
+
+void mcxt_open_classed_path(MemoryContext context) {
+    context->fast.nofree_limit = MCXT_INLINE_NOFREE_LIMIT;
+    context->fast.class_from = 1;
+    if (context->nofree)
+        context->fast.bump_limit = MCXT_INLINE_NOFREE_LIMIT;
+    else
+        context->fast.class_count = mcxt_min(mcxt_chunk_limit(context), MCXT_INLINE_CLASS_LIMIT);
+}
+
+bool mcxt_find_by_header(mcxt_chunk *chunk) {
+    if (chunk->block->is_large)
+        return mcxt_large_find(chunk);
+    uint64_t value = mcxt_value_before(chunk->pointer, chunk->block);
+    if (!mcxt_value_is_valid(value))
+        return false;
+    chunk->size = mcxt_value_size(value);
+    chunk->alignment = mcxt_value_alignment(value);
+    chunk->space = mcxt_value_stride(value);
+    return true;
+}
+
+MCXT_HOT void *mcxt_change_stride(char *pointer, size_t size, mcxt_block *block, size_t alignment,
+                                  mcxt_resize_fallback fallback, mcxt_tail_taker take_tail) {
+    uint64_t old_value = mcxt_value_before(pointer, block);
+    if (MCXT_UNLIKELY(!mcxt_value_is_valid(old_value)))
+        return mcxt_large_resize(pointer, size, block, alignment, fallback);
+    MemoryContext context = block->context;
+    size_t kept_alignment = mcxt_value_alignment(old_value);
+    if (MCXT_UNLIKELY(alignment > kept_alignment ||
+                      (size > mcxt_value_size(old_value) && mcxt_is_large(context, size, 8))))
+        return fallback(pointer, size);
+
+    uint64_t value = mcxt_value_for(size, kept_alignment);
+    char *old_end = pointer - MCXT_HEADER_SIZE + mcxt_value_stride(old_value);
+    /* A class may be longer than the exact chunk that shrinks to it. */
+    if (MCXT_UNLIKELY(!mcxt_value_is_classed(old_value)))
+        value = mcxt_exact_value(size, kept_alignment);
+    char *end = pointer - MCXT_HEADER_SIZE + mcxt_value_stride(value);
+    if (MCXT_LIKELY(end > old_end)) {
+        /* With a free chunk of the new class at hand, a loop that grows and frees should take it.
+         */
+        if (old_end != context->fast.cursor || end > context->fast.end ||
+            (mcxt_value_is_classed(value) && context->fast.freelists[mcxt_value_class(value)]))
+            return fallback(pointer, size);
+        context->fast.cursor = end;
+    } else if (old_end == context->fast.cursor) {
+        context->fast.cursor = end;
+    } else if (end < old_end) {
+        take_tail(block, end, (size_t)(old_end - end));
+    }
+    return mcxt_header_write(pointer, block->stamp, value);
+}
+
+static bool chunk_covers(const char *chunk, uint64_t value, const char *address) {
+    return mcxt_value_is_valid(value) &&
+           address < chunk - MCXT_HEADER_SIZE + mcxt_value_stride(value);
+}
+
+void mcxt_explain_by_headers(const char *address, const mcxt_block *block, mcxt_finding *finding,
+                             bool (*is_still_free)(MemoryContext context, const char *chunk,
+                                                   uint64_t value)) {
+    MemoryContext context = block->context;
+    finding->what = context->methods->can_free ? MCXT_FOUND_NOFREE : MCXT_FOUND_BUMP;
+    if (block->is_large || address < block->start) {
+        if (address < block->start || !block->is_nofree)
+            finding->what = MCXT_FOUND_INTERIOR;
+        return;
+    }
+    const char *aligned = address - (uintptr_t)address % 8;
+    if (address >= mcxt_block_top(block)) {
+        bool was_freed = mcxt_may_have_header(aligned, block) &&
+                         mcxt_value_is_valid(mcxt_header_read_freed(aligned, block->stamp));
+        finding->what = was_freed ? MCXT_FOUND_FREED : MCXT_FOUND_RESET;
+        return;
+    }
+    /* The nearest header that covers the address decides. With none, it is in a nofree chunk. */
+    size_t reach = context->methods->can_free ? LONGEST_SHARED_CHUNK : 0;
+    for (const char *chunk = aligned;
+         mcxt_may_have_header(chunk, block) && (size_t)(aligned - chunk) < reach; chunk -= 8) {
+        uint64_t live = mcxt_header_read(chunk, block->stamp);
+        uint64_t freed = mcxt_header_read_freed(chunk, block->stamp);
+        if (mcxt_value_is_valid(live)) {
+            if (chunk_covers(chunk, live, address))
+                finding->what = MCXT_FOUND_INTERIOR;
+            return;
+        }
+        if (chunk_covers(chunk, freed, address) &&
+            (is_still_free == NULL || is_still_free(context, chunk, freed))) {
+            finding->what = MCXT_FOUND_FREED;
+            return;
+        }
+    }
+}

@@ -1,0 +1,14 @@
+load("//ci:library.bzl", "mcxt_layer")
+
+mcxt_layer(
+    name = "layout",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//fuzz:__subpackages__",
+        "//mcxt:__subpackages__",
+        "//sanitizers:__subpackages__",
+        "//valgrind:__subpackages__",
+    ],
+    deps = ["//mcxt/os"],
+)

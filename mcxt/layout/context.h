@@ -1,0 +1,100 @@
+/* A context. */
+#ifndef MCXT_LAYOUT_CONTEXT_H
+#define MCXT_LAYOUT_CONTEXT_H
+
+#include "mcxt/layout/header.h"
+#include "mcxt/layout/methods.h"
+
+#define MCXT_CONTEXT_LIVE UINT32_C(0x6d637874)
+
+typedef struct MemoryContextData {
+    mcxt_fast_state fast;
+    const mcxt_methods *methods;
+    uint32_t magic;
+    bool dirty; /* a reset has more to do than rewind the keeper */
+    bool nofree;
+    bool is_top;
+    bool owns_identifier;
+
+    struct mcxt_source *source;
+    mcxt_block *blocks;
+    mcxt_block *current; /* the block that the cursor is in, or NULL */
+    mcxt_block *keeper;  /* the block that survives a reset, or NULL */
+    uint64_t resets;
+
+    MemoryContext parent;
+    MemoryContext first_child;
+    MemoryContext next_sibling;
+    MemoryContext previous_sibling;
+    MemoryContextCallback *callbacks;
+    MemoryContext outer_callback; /* while a callback runs: the context of the enclosing one */
+    const char *name;
+    const char *identifier;
+
+    uint32_t init_block_size;
+    uint32_t max_block_size;
+    uint32_t chunk_size;   /* a Slab's only size, or 0 */
+    uint32_t failure_plan; /* see watchers/failure.c */
+
+    /* See blocks/budget.h. */
+    size_t held_bytes;
+    size_t large_bytes;  /* the part of them that is in large blocks */
+    size_t exempt_bytes; /* the part that does not count, since a watcher keeps it from reuse */
+    size_t peak_bytes;
+    MemoryContext accountant; /* the nearest ancestor, or this context, that sums its subtree */
+    size_t subtree_bytes;     /* in an accountant */
+    size_t limit;
+    bool tracks_peak;
+    MCXT_DEBUG_STATE(mcxt_context_debug)
+} MemoryContextData;
+
+/** The block that the context's own structure lies in. */
+static inline mcxt_block *mcxt_own_block(MemoryContext context) {
+    return (mcxt_block *)(void *)context - 1;
+}
+
+/** How far one of a context's blocks has ever been carved. */
+static inline char *mcxt_block_top(const mcxt_block *block) {
+    const MemoryContextData *context = block->context;
+    return block == context->current && context->fast.cursor > block->top ? context->fast.cursor
+                                                                          : block->top;
+}
+
+/** The bytes from the cursor to its end. */
+static inline size_t mcxt_room(const MemoryContextData *context) {
+    return (uintptr_t)context->fast.end - (uintptr_t)context->fast.cursor;
+}
+
+/** Makes the inline path decline every request. */
+static inline void mcxt_close_inline_path(MemoryContext context) {
+    context->fast.class_count = 0;
+    context->fast.bump_limit = 0;
+    context->fast.nofree_limit = 0;
+}
+
+/** Follows a change to the context's methods or settings. */
+static inline void mcxt_reopen_inline_path(MemoryContext context) {
+    mcxt_close_inline_path(context);
+    context->methods->open_inline_path(context);
+}
+
+/** The context after this one's subtree in a walk of root's, parents first; NULL at the end. */
+static inline MemoryContext mcxt_next_after_subtree(MemoryContext context, MemoryContext root) {
+    while (context != root && context->next_sibling == NULL)
+        context = context->parent;
+    return context == root ? NULL : context->next_sibling;
+}
+
+/** The context after this one in such a walk. */
+static inline MemoryContext mcxt_next_in_subtree(MemoryContext context, MemoryContext root) {
+    return context->first_child != NULL ? context->first_child
+                                        : mcxt_next_after_subtree(context, root);
+}
+
+#define MCXT_FOR_SUBTREE(each, root)                                                               \
+    for (MemoryContext each = (root); (each) != NULL; (each) = mcxt_next_in_subtree(each, root))
+
+#define MCXT_FOR_BLOCKS(each, context)                                                             \
+    for (mcxt_block * (each) = (context)->blocks; (each) != NULL; (each) = (each)->next)
+
+#endif

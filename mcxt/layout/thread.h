@@ -1,0 +1,46 @@
+/* What each thread knows about contexts. It stays a few words, since plug-ins may have little room.
+ */
+#ifndef MCXT_LAYOUT_THREAD_H
+#define MCXT_LAYOUT_THREAD_H
+
+#include "mcxt/base/arithmetic.h"
+
+/** Why the last request for memory failed. */
+typedef enum mcxt_refusal {
+    MCXT_REFUSED_BY_SOURCE,
+    MCXT_REFUSED_BY_LIMIT,
+    MCXT_REFUSED_ADDRESS /* the source gave memory at an address that can't be used */
+} mcxt_refusal;
+
+typedef struct mcxt_thread_state {
+    MemoryContext top;
+    mcxt_try_frame *innermost_try;
+    MemoryContext in_callback; /* the context whose callback is running */
+    mcxt_refusal refusal;
+    MemoryContext refused_by; /* the context whose limit that was */
+    const void *caller;       /* in a debug variant: the code that last called the library */
+    uint64_t last_stamp;
+} mcxt_thread_state;
+
+extern MCXT_HIDDEN MCXT_THREAD_LOCAL mcxt_thread_state mcxt_thread;
+
+/** Starts a public function that allocates or frees. Only the debug variants record its caller. */
+#define MCXT_NOTE_CALLER()                                                                         \
+    (MCXT_CHECKING ? (void)(mcxt_thread.caller = __builtin_return_address(0)) : (void)0)
+
+/** The current context, without making a top one. */
+static inline MemoryContext mcxt_current_or_top(void) {
+    return mcxt_current_context != NULL ? mcxt_current_context : mcxt_thread.top;
+}
+
+/** Where a thread's stamps start: far from those of any other thread or copy of the library. */
+uint64_t mcxt_first_stamp(void);
+
+/** A stamp that is unrelated to every earlier one. */
+static inline uint64_t mcxt_new_stamp(void) {
+    if (MCXT_UNLIKELY(mcxt_thread.last_stamp == 0))
+        mcxt_thread.last_stamp = mcxt_first_stamp();
+    return mcxt_scramble(++mcxt_thread.last_stamp);
+}
+
+#endif

@@ -1,0 +1,13 @@
+/* What surrounds the library: settings in the environment, and sanitizers. */
+#ifndef MCXT_OS_ENVIRONMENT_H
+#define MCXT_OS_ENVIRONMENT_H
+
+#include "mcxt/base/compiler.h"
+
+/** A variable of the environment. NULL if it is not set, or if the program is set-uid. */
+const char *mcxt_os_getenv(const char *name);
+
+/** Whether a sanitizer has replaced malloc in this process. */
+bool mcxt_os_has_sanitizer(void);
+
+#endif

@@ -1,0 +1,27 @@
+#include "mcxt/os/lock.h"
+
+#include <pthread.h>
+
+/* Each has a cache line to itself. */
+__extension__ static struct {
+    _Alignas(64) pthread_mutex_t mutex;
+} locks[MCXT_LOCK_COUNT] = {[0 ... MCXT_LOCK_COUNT - 1] = {PTHREAD_MUTEX_INITIALIZER}};
+
+void mcxt_lock(mcxt_lock_name name) { pthread_mutex_lock(&locks[name].mutex); }
+
+void mcxt_unlock(mcxt_lock_name name) { pthread_mutex_unlock(&locks[name].mutex); }
+
+static void lock_all(void) {
+    for (int name = 0; name < MCXT_LOCK_COUNT; name++)
+        mcxt_lock((mcxt_lock_name)name);
+}
+
+static void unlock_all(void) {
+    for (int name = 0; name < MCXT_LOCK_COUNT; name++)
+        mcxt_unlock((mcxt_lock_name)name);
+}
+
+/* Early, so that the program's own fork handlers run while the locks are free. */
+__attribute__((constructor(101))) static void prepare_locks_for_fork(void) {
+    pthread_atfork(lock_all, unlock_all, unlock_all);
+}

@@ -1,0 +1,58 @@
+#include "mcxt/os/pages.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "mcxt/base/probe.h"
+
+#define SMALLEST_PAGE 4096
+
+static void restore_errno(const int *saved) { errno = *saved; }
+
+/* Programs count on freeing, at least, to leave errno alone. */
+#define KEEP_ERRNO const int saved_errno __attribute__((cleanup(restore_errno), unused)) = errno
+
+size_t mcxt_os_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
+
+void *mcxt_os_map(size_t size) {
+    KEEP_ERRNO;
+    if (MCXT_REFUSED(MCXT_CALL_MAP, size))
+        return NULL;
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return start != MAP_FAILED ? start : NULL;
+}
+
+bool mcxt_os_unmap(void *start, size_t size) {
+    KEEP_ERRNO;
+    return !MCXT_REFUSED(MCXT_CALL_UNMAP, size) && munmap(start, size) == 0;
+}
+
+bool mcxt_os_discard(void *start, size_t size) {
+    KEEP_ERRNO;
+    return !MCXT_REFUSED(MCXT_CALL_DISCARD, size) && madvise(start, size, MADV_DONTNEED) == 0;
+}
+
+void *mcxt_os_remap(void *start, size_t old_size, size_t size) {
+    KEEP_ERRNO;
+    if (MCXT_REFUSED(MCXT_CALL_REMAP, size))
+        return NULL;
+    void *moved = mremap(start, old_size, size, MREMAP_MAYMOVE);
+    return moved != MAP_FAILED ? moved : NULL;
+}
+
+void mcxt_os_prefer_huge_pages(void *start, size_t size, bool huge) {
+    KEEP_ERRNO;
+    (void)madvise(start, size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+size_t mcxt_os_resident_bytes(void *start, size_t size) {
+    KEEP_ERRNO;
+    unsigned char pages[MCXT_HUGE_PAGE / SMALLEST_PAGE] = {0};
+    if (mincore(start, size, pages) != 0)
+        return 0;
+    size_t count = 0;
+    for (size_t at = 0; at < sizeof pages; at++)
+        count += pages[at] & 1;
+    return count * mcxt_os_page_size();
+}

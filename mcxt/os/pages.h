@@ -1,0 +1,35 @@
+/*
+ * Memory from the operating system. Addresses and sizes are multiples of the page size. No function
+ * here changes errno.
+ */
+#ifndef MCXT_OS_PAGES_H
+#define MCXT_OS_PAGES_H
+
+#include "mcxt/base/arithmetic.h"
+
+/** No supported system has larger pages, so a multiple of this suits them all. */
+#define MCXT_LARGEST_PAGE (64 * MCXT_KB)
+/** The usual size, and alignment, of a huge page. */
+#define MCXT_HUGE_PAGE (2 * MCXT_MB)
+
+size_t mcxt_os_page_size(void);
+
+/** Maps zeroed memory, or returns NULL. */
+void *mcxt_os_map(size_t size);
+
+/** Unmaps any range of mapped pages. That can fail, if it would make too many mappings. */
+bool mcxt_os_unmap(void *start, size_t size);
+
+/** Gives up the memory behind pages, which stay mapped and become zeros. False means no change. */
+bool mcxt_os_discard(void *start, size_t size);
+
+/** Grows a range without copying it, perhaps at another address. NULL means no change. */
+void *mcxt_os_remap(void *start, size_t old_size, size_t size);
+
+/** Says whether a range's pages should be huge ones when they are first touched. */
+void mcxt_os_prefer_huge_pages(void *start, size_t size, bool huge);
+
+/** How many bytes of a range of up to MCXT_HUGE_PAGE have been touched; 0 if it can't be known. */
+size_t mcxt_os_resident_bytes(void *start, size_t size);
+
+#endif

@@ -1,0 +1,24 @@
+/* A thread's exit, and its stack. */
+#ifndef MCXT_OS_THREAD_H
+#define MCXT_OS_THREAD_H
+
+#include "mcxt/base/compiler.h"
+
+/** The steps of a thread's exit, in order. */
+typedef enum mcxt_exit_step {
+    MCXT_EXIT_CONTEXTS,
+    MCXT_EXIT_CACHE,
+    MCXT_EXIT_ERROR,
+    MCXT_EXIT_STEPS
+} mcxt_exit_step;
+
+/**
+ * Has this thread run the function at its exit, after the program's own destructors. It must cope
+ * with having nothing to do.
+ */
+void mcxt_at_thread_exit(mcxt_exit_step step, void (*function)(void));
+
+/** Finds the lowest address and the size of this thread's stack. Both are 0 if it can't. */
+void mcxt_os_stack_bounds(uintptr_t *bottom, size_t *size);
+
+#endif

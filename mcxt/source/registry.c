@@ -1,0 +1,165 @@
+#include "mcxt/source/registry.h"
+
+#include <stdatomic.h>
+
+#include "mcxt/base/range_tree.h"
+#include "mcxt/os/lock.h"
+#include "mcxt/source/record_pool.h"
+
+#define HINT_COUNT ((size_t)1 << 14)
+#define HINT_SPAN MCXT_KB
+/* A hint is a block's address and size in one word, both in units of 16 bytes. */
+#define HINT_SIZE_BITS 20
+#define LARGEST_HINT_SIZE ((UINT64_C(1) << HINT_SIZE_BITS) - 1)
+
+/*
+ * A node's start and weight are the keys of its block's start and end. The nodes lie outside the
+ * blocks, since a program may drop a buffer without deleting the context in it.
+ */
+static mcxt_range *registered;
+static atomic_bool was_ever_used;
+
+/* A program that uses only a few buffers needs nothing from the system. */
+static mcxt_range first_nodes[256];
+static mcxt_record_pool registry_pool = {.record_size = sizeof(mcxt_range),
+                                         .unused = (char *)first_nodes,
+                                         .unused_size = sizeof first_nodes};
+
+static _Atomic uint64_t hints[HINT_COUNT];
+
+/* Keys are not pointers, so that a leak search does not find every block through them. */
+static uintptr_t key_of(const void *address) {
+    return (uintptr_t)address / MCXT_BLOCK_ALIGNMENT | ~(UINTPTR_MAX >> 1);
+}
+
+static mcxt_block *block_of_key(uintptr_t key) {
+    return (mcxt_block *)(key * MCXT_BLOCK_ALIGNMENT);
+}
+
+static _Atomic uint64_t *hint_for(uintptr_t address) {
+    return &hints[address / HINT_SPAN % HINT_COUNT];
+}
+
+static mcxt_block *hinted_block(uint64_t hint) {
+    return block_of_key((uintptr_t)(hint >> HINT_SIZE_BITS));
+}
+
+mcxt_block *mcxt_registry_hint(const void *address) {
+    uint64_t hint = atomic_load_explicit(hint_for((uintptr_t)address), memory_order_relaxed);
+    mcxt_block *block = hinted_block(hint);
+    size_t size = (size_t)(hint & LARGEST_HINT_SIZE) * MCXT_BLOCK_ALIGNMENT;
+    return mcxt_within(address, block, size) && mcxt_block_is_sealed(block) ? block : NULL;
+}
+
+void mcxt_registry_remember(const void *address, mcxt_block *block) {
+    uint64_t hint = (uint64_t)((uintptr_t)block / MCXT_BLOCK_ALIGNMENT) << HINT_SIZE_BITS |
+                    mcxt_min(block->size / MCXT_BLOCK_ALIGNMENT, LARGEST_HINT_SIZE);
+    /* An address with a tag in its top byte does not fit. */
+    if (hinted_block(hint) != block)
+        return;
+    block->is_fully_mapped = true;
+    atomic_store_explicit(hint_for((uintptr_t)address), hint, memory_order_relaxed);
+}
+
+/* Removes the hints that lead to a node's block from the addresses between two keys. */
+static void forget_hints(const mcxt_range *node, uintptr_t start, uintptr_t end) {
+    size_t size = (end - start) * MCXT_BLOCK_ALIGNMENT;
+    for (size_t at = 0; at < mcxt_min(size / HINT_SPAN + 2, HINT_COUNT); at++) {
+        _Atomic uint64_t *hint = hint_for((uintptr_t)block_of_key(start) + at * HINT_SPAN);
+        if (hinted_block(atomic_load_explicit(hint, memory_order_relaxed)) ==
+            block_of_key(node->start))
+            atomic_store_explicit(hint, 0, memory_order_relaxed);
+    }
+}
+
+/*
+ * The memory between two keys has a new use, so the program must have dropped any block that
+ * reaches into it. Only a block that holds all of it, if it may be nested, can still be alive.
+ */
+static void drop_overlapping(uintptr_t start, uintptr_t end, bool may_be_nested) {
+    uintptr_t up_to = end - 1;
+    for (mcxt_range *node; (node = mcxt_range_last(registered, up_to, start + 1)) != NULL;) {
+        up_to = node->start - 1;
+        if (may_be_nested && node->start < start && node->weight >= end) {
+            forget_hints(node, start, end);
+            continue;
+        }
+        forget_hints(node, node->start, node->weight);
+        mcxt_range_remove(&registered, node);
+        mcxt_pool_give(&registry_pool, node);
+    }
+}
+
+void mcxt_registry_forget(const char *start, size_t size) {
+    mcxt_lock(MCXT_LOCK_REGISTRY);
+    drop_overlapping(key_of(start), key_of(start + size), false);
+    mcxt_unlock(MCXT_LOCK_REGISTRY);
+}
+
+static void insert_block(mcxt_range *node, mcxt_block *block, size_t kept) {
+    block->is_fully_mapped = false;
+    node->start = key_of(block);
+    node->weight = key_of((char *)block + block->size);
+    if (kept < block->size)
+        drop_overlapping(key_of((char *)block + kept), node->weight, true);
+    mcxt_range_insert(&registered, node);
+}
+
+bool mcxt_registry_add(mcxt_block *block) {
+    mcxt_lock(MCXT_LOCK_REGISTRY);
+    atomic_store_explicit(&was_ever_used, true, memory_order_relaxed);
+    mcxt_range *node = mcxt_pool_take(&registry_pool);
+    if (node != NULL)
+        insert_block(node, block, 0);
+    mcxt_unlock(MCXT_LOCK_REGISTRY);
+    return node != NULL;
+}
+
+/* NULL if the program gave the block's memory to another context. */
+static mcxt_range *unlink_block_node(const mcxt_block *block) {
+    mcxt_range *node = mcxt_range_starting_at(registered, key_of(block));
+    if (node == NULL)
+        return NULL;
+    if (block->is_fully_mapped)
+        forget_hints(node, node->start, node->weight);
+    mcxt_range_remove(&registered, node);
+    return node;
+}
+
+void mcxt_registry_remove(const mcxt_block *block) {
+    mcxt_lock(MCXT_LOCK_REGISTRY);
+    mcxt_range *node = unlink_block_node(block);
+    if (node != NULL) {
+        drop_overlapping(node->start, node->weight, true);
+        mcxt_pool_give(&registry_pool, node);
+    }
+    mcxt_unlock(MCXT_LOCK_REGISTRY);
+}
+
+void *mcxt_registry_lift(const mcxt_block *block) {
+    mcxt_lock(MCXT_LOCK_REGISTRY);
+    mcxt_range *node = unlink_block_node(block);
+    mcxt_unlock(MCXT_LOCK_REGISTRY);
+    return node;
+}
+
+void mcxt_registry_put_back(void *lifted, mcxt_block *block, size_t kept) {
+    mcxt_lock(MCXT_LOCK_REGISTRY);
+    if (lifted != NULL)
+        insert_block(lifted, block, kept);
+    mcxt_unlock(MCXT_LOCK_REGISTRY);
+}
+
+mcxt_block *mcxt_registry_find(const void *address, const mcxt_block *inner) {
+    if (!atomic_load_explicit(&was_ever_used, memory_order_relaxed))
+        return NULL;
+    uintptr_t key = key_of(address);
+    mcxt_lock(MCXT_LOCK_REGISTRY);
+    mcxt_range *node =
+        mcxt_range_last(registered, inner != NULL ? key_of(inner) - 1 : key, key + 1);
+    while (node != NULL && !mcxt_block_is_sealed(block_of_key(node->start)))
+        node = mcxt_range_last(registered, node->start - 1, key + 1);
+    mcxt_block *block = node != NULL ? block_of_key(node->start) : NULL;
+    mcxt_unlock(MCXT_LOCK_REGISTRY);
+    return block;
+}
