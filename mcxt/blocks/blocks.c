@@ -99,6 +99,7 @@ static inline void lay_out_block(const mcxt_methods *methods, mcxt_block *block,
 
 static inline void give_to_context(MemoryContext context, mcxt_block *block) {
     mcxt_block_set_context(block, context);
+    block->has_idle_context = false;
     block->stamp = context->fast.stamp;
     block->top = block->start;
     block->freed_bytes = 0;
@@ -176,12 +177,11 @@ static inline size_t context_size_of(const mcxt_methods *methods) {
 static inline MemoryContext start_context(const block_request *request, const char *name,
                                           mcxt_block *own_block) {
     MemoryContext context = (MemoryContext)(void *)(own_block + 1);
-    static const MemoryContextData empty = {.fast.freelists = (char **)mcxt_no_freelists,
-                                            .magic = MCXT_CONTEXT_LIVE};
-    /* In parts, since gcc would copy the whole with an instruction that is slow to start. */
-    memcpy(context, &empty, 128);
-    memset((char *)context + 128, 0, 80);
-    memset((char *)context + 208, 0, sizeof empty - 208);
+    /* In parts, since gcc would clear the whole with an instruction that is slow to start. */
+#pragma GCC unroll 8
+    for (size_t at = 0; at < sizeof *context; at += 64)
+        memset((char *)context + at, 0, mcxt_min(64, sizeof *context - at));
+    context->magic = MCXT_CONTEXT_LIVE;
     context->fast.stamp = mcxt_new_stamp();
     context->methods = request->methods;
     context->name = name;
@@ -310,7 +310,7 @@ void mcxt_blocks_drop_source(const mcxt_methods *methods, mcxt_source *source) {
     mcxt_source_destroy(source);
 }
 
-void mcxt_blocks_destroy_context(MemoryContext context) {
+void mcxt_blocks_destroy_in_full(MemoryContext context) {
     const mcxt_methods *methods = context->methods;
     mcxt_source *source = context->source;
     mcxt_block *own_block = mcxt_own_block(context);

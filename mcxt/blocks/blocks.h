@@ -16,8 +16,8 @@ MemoryContext mcxt_blocks_create_context(const mcxt_methods *methods, const char
 /** Releases every block but the keeper, and rewinds that. */
 void mcxt_blocks_reset(MemoryContext context);
 
-/** Releases every block, and the context itself. */
-void mcxt_blocks_destroy_context(MemoryContext context);
+/** The part of mcxt_blocks_destroy_context that is not inline. */
+void mcxt_blocks_destroy_in_full(MemoryContext context);
 
 /** Ends one use of a source, and frees it if that was the last. */
 void mcxt_blocks_drop_source(const mcxt_methods *methods, mcxt_source *source);
@@ -93,6 +93,43 @@ static inline void mcxt_blocks_reset_quickly(MemoryContext context) {
     keeper->freed_bytes = 0;
     keeper->freed_chunks = 0;
     context->resets++;
+}
+
+/**
+ * Releases every block, and the context itself. Many a context lives for one call, and only carves
+ * its keeper. That goes to the thread's cache with the context still laid out in it.
+ */
+static inline void mcxt_blocks_destroy_context(MemoryContext context, bool was_dirty) {
+    mcxt_block *keeper = context->keeper;
+    if (was_dirty || context->accountant != NULL || context->source != &mcxt_heap_source ||
+        !mcxt_thread_cache_keep(keeper)) {
+        mcxt_blocks_destroy_in_full(context);
+        return;
+    }
+    context->magic = ~MCXT_CONTEXT_LIVE;
+    keeper->context = NULL;
+    keeper->stamp = 0;
+    keeper->has_idle_context = true;
+}
+
+/** The idle context in the block of this size that the thread's cache would give next; or NULL. */
+static inline MemoryContext mcxt_blocks_idle_context(size_t size) {
+    mcxt_block *keeper = mcxt_thread_cache_peek(size, false);
+    return keeper != NULL && keeper->has_idle_context ? (MemoryContext)(void *)(keeper + 1) : NULL;
+}
+
+/** Makes that context as it was when it was new, apart from its name and its place in the tree. */
+static inline void mcxt_blocks_revive_context(MemoryContext context) {
+    mcxt_block *keeper = mcxt_own_block(context);
+    mcxt_thread_cache_remove(keeper, false);
+    keeper->context = context;
+    keeper->next = NULL;
+    keeper->has_idle_context = false;
+    mcxt_blocks_reset_quickly(context);
+    context->magic = MCXT_CONTEXT_LIVE;
+    context->dirty = context->nofree = context->is_top = context->owns_identifier = false;
+    context->identifier = NULL;
+    context->peak_bytes = keeper->size;
 }
 
 /** Audits the list of blocks against the counts and the address map. Damage is fatal. */

@@ -66,7 +66,8 @@ bool mcxt_large_find(mcxt_chunk *chunk) {
     return true;
 }
 
-void mcxt_large_free(void *pointer, mcxt_block *block) {
+void mcxt_large_free(void *pointer, mcxt_block *block, uint64_t value) {
+    (void)value;
     if (is_large_chunk(pointer, block))
         mcxt_block_release(block);
     else
@@ -97,31 +98,25 @@ static mcxt_block *grow_large_block(mcxt_block *block, size_t old_size, size_t s
 }
 
 /* Returns NULL if the chunk had better move. */
-static mcxt_block *shrink_large_block(mcxt_block *block, size_t size, bool can_move) {
+static mcxt_block *shrink_large_block(mcxt_block *block, size_t size) {
     size_t capacity = mcxt_block_capacity(block);
     /* Less than a quarter may be room to grow, so a chunk that wavers does not resize each time. */
     if (size >= capacity - capacity / 4)
         return block;
     bool could_share = size < mcxt_min(MCXT_BUFFER_SIZE, mcxt_chunk_limit(block->context)) &&
                        (size_t)1 << block->alignment_log2 < MCXT_LARGE_ALIGNMENT;
-    /* A shrink that found no memory to move to may not move at all. */
-    if (!can_move)
-        return block;
     mcxt_block *shrunk = could_share ? NULL : resize_large_block(block, size);
     return shrunk == NULL && size >= capacity / 2 ? block : shrunk;
 }
 
-void *mcxt_large_resize(void *pointer, size_t size, mcxt_block *block, size_t alignment,
-                        mcxt_resize_fallback fallback) {
-    if (!is_large_chunk(pointer, block) || alignment > (size_t)1 << block->alignment_log2)
-        return fallback(pointer, size);
-    size_t old_size = (size_t)(block->top - block->start);
+void *mcxt_large_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
+    mcxt_block *block = chunk->block;
     if (size > mcxt_block_capacity(block))
-        block = grow_large_block(block, old_size, size);
-    else if (size < old_size)
-        block = shrink_large_block(block, size, fallback != NULL);
+        block = grow_large_block(block, chunk->size, size);
+    else if (size < chunk->size && !must_stay)
+        block = shrink_large_block(block, size);
     if (block == NULL)
-        return fallback(pointer, size);
+        return NULL;
     block->top = block->start + size;
     return block->start;
 }

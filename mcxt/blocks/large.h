@@ -11,9 +11,8 @@
 #define MCXT_LARGE_ALIGNMENT MCXT_GRANULE
 
 void *mcxt_large_alloc(MemoryContext context, size_t size, size_t alignment, int flags);
-void mcxt_large_free(void *pointer, mcxt_block *block);
-void *mcxt_large_resize(void *pointer, size_t size, mcxt_block *block, size_t alignment,
-                        mcxt_resize_fallback fallback);
+void mcxt_large_free(void *pointer, mcxt_block *block, uint64_t value);
+void *mcxt_large_resize(const mcxt_chunk *chunk, size_t size, bool must_stay);
 bool mcxt_large_find(mcxt_chunk *chunk);
 
 #endif

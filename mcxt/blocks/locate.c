@@ -27,5 +27,5 @@ mcxt_chunk mcxt_locate(void *pointer, const char *operation) {
 
 MCXT_NOINLINE void mcxt_free_by_search(void *pointer) {
     mcxt_block *block = mcxt_locate(pointer, "pfree").block;
-    block->context->methods->free(pointer, block);
+    mcxt_call_free(block->context->methods, pointer, block);
 }

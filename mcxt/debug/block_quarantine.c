@@ -6,15 +6,9 @@
 
 #if MCXT_CHECKING
 
-static void refuse_to_free(void *pointer, mcxt_block *block) {
-    (void)block;
+static void refuse_to_free(void *pointer, mcxt_block *block, uint64_t value) {
+    (void)block, (void)value;
     mcxt_free_by_search(pointer);
-}
-
-static void *refuse_to_resize(void *pointer, size_t size, mcxt_block *block, size_t alignment,
-                              mcxt_resize_fallback fallback) {
-    (void)block, (void)alignment;
-    return fallback(pointer, size);
 }
 
 static bool find_no_chunk(mcxt_chunk *chunk) {
@@ -26,10 +20,8 @@ static void explain_released(const char *address, const mcxt_block *block, mcxt_
     mcxt_identify_in_block(block, address, finding);
 }
 
-static const mcxt_methods quarantine_methods = {.free = refuse_to_free,
-                                                .resize = refuse_to_resize,
-                                                .find = find_no_chunk,
-                                                .explain = explain_released};
+static const mcxt_methods quarantine_methods = {
+    .free = refuse_to_free, .find = find_no_chunk, .explain = explain_released};
 
 /* The owner of every block in a quarantine. It is not a live context. */
 static MemoryContextData quarantine_context = {.methods = &quarantine_methods,

@@ -70,7 +70,7 @@ MCXT_UNCHECKED static void release_oldest(MemoryContext context) {
     debug->quarantined_bytes -= record.space;
     mcxt_chunk_quarantine_recount(context);
     mcxt_flip_recorded(block, chunk);
-    behind->free(slot.pointer, block);
+    mcxt_call_free(behind, slot.pointer, block);
 }
 
 bool mcxt_chunk_quarantine_release(MemoryContext context, bool drain) {

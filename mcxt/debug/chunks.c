@@ -127,7 +127,8 @@ MCXT_UNCHECKED static bool debug_find(mcxt_chunk *chunk) {
     return true;
 }
 
-MCXT_UNCHECKED static void debug_free(void *pointer, mcxt_block *block) {
+MCXT_UNCHECKED static void debug_free(void *pointer, mcxt_block *block, uint64_t value) {
+    (void)value;
     MemoryContext context = block->context;
     mcxt_record record;
     mcxt_chunk slot;
@@ -150,7 +151,7 @@ MCXT_UNCHECKED static void debug_free(void *pointer, mcxt_block *block) {
     mcxt_tool_resume();
     if (block->is_large) {
         block->debug.fate = MCXT_BY_FREE;
-        mcxt_behind_debug(context)->free(slot.pointer, block);
+        mcxt_call_free(mcxt_behind_debug(context), slot.pointer, block);
     } else {
         mcxt_tool_written(record.chunk - MCXT_RECORD_SIZE,
                           MCXT_RECORD_SIZE + mcxt_record_extent(&record));
@@ -193,7 +194,7 @@ static void *shrink_chunk(mcxt_block *block, mcxt_record *record, size_t size, s
     if (moved == NULL)
         return resize_in_slot(block, record, size, room);
     memcpy(moved, record->chunk, size);
-    debug_free(record->chunk, block);
+    debug_free(record->chunk, block, MCXT_NO_VALUE);
     return moved;
 }
 
@@ -202,26 +203,26 @@ static void *shrink_chunk(mcxt_block *block, mcxt_record *record, size_t size, s
 static bool grow_slot(const mcxt_chunk *slot, size_t size) {
     mcxt_block *block = slot->block;
     return (!block->is_large || size <= mcxt_block_capacity(block)) &&
-           (size <= slot->size || mcxt_behind_debug(block->context)
-                                      ->resize(slot->pointer, size, block, 8, mcxt_decline_resize));
+           (size <= slot->size || mcxt_behind_debug(block->context)->resize(slot, size, false));
 }
 
 /* Under a tool a chunk always moves, as with the tool's own realloc, so that every stale use shows.
  */
-MCXT_UNCHECKED static void *debug_resize(void *pointer, size_t size, mcxt_block *block,
-                                         size_t alignment, mcxt_resize_fallback fallback) {
+MCXT_UNCHECKED static void *debug_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
+    (void)must_stay;
+    mcxt_block *block = chunk->block;
     mcxt_record record;
     mcxt_chunk slot;
-    if (!find_slot(pointer, block, &record, &slot) || alignment > record.alignment)
-        return fallback(pointer, size);
+    if (!find_slot(chunk->pointer, block, &record, &slot))
+        return NULL;
     if (size == record.size)
-        return pointer;
+        return chunk->pointer;
     size_t room = MCXT_ROUND8(record.size) + record.slack;
     if (size < record.size)
         return shrink_chunk(block, &record, size, room);
     if (MCXT_HAS_TOOL || (size >= MCXT_BUFFER_SIZE && !record.is_buffer) ||
         !grow_slot(&slot, mcxt_record_lead(&record) + MCXT_ROUND8(size) + MCXT_SENTINEL_SIZE))
-        return fallback(pointer, size);
+        return NULL;
     return resize_in_slot(block, &record, size, mcxt_max(room, MCXT_ROUND8(size)));
 }
 

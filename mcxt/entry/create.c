@@ -87,6 +87,7 @@ MCXT_INLINE MemoryContext create_context(MemoryContext parent, const char *name,
     size_t largest = mcxt_max(mcxt_max(context->source->largest_block, context->init_block_size),
                               ALLOCSET_SMALL_MAXSIZE);
     context->max_block_size = served_block_size(mcxt_min(options->max_block_size, largest));
+    context->max_block_option = (uint32_t)options->max_block_size;
     context->chunk_size = (uint32_t)options->chunk_size;
     context->failure_plan = parent != NULL ? parent->failure_plan : 0;
     context->methods->start(context);
@@ -119,14 +120,37 @@ MemoryContext MemoryContextCreateExtended(MemoryContext parent, const char *name
     return created_or_raise(MemoryContextTryCreate(parent, name, options));
 }
 
-static MemoryContext create_growing(MemoryContextKind kind, MemoryContext parent, const char *name,
-                                    size_t min_context_size, size_t init_block_size,
-                                    size_t max_block_size) {
+static MCXT_NOINLINE MemoryContext create_growing_anew(MemoryContext parent, const char *name,
+                                                       size_t min_context_size,
+                                                       size_t init_block_size,
+                                                       size_t max_block_size,
+                                                       MemoryContextKind kind) {
     MemoryContextOptions options = {.kind = kind,
                                     .min_context_size = min_context_size,
                                     .init_block_size = init_block_size,
                                     .max_block_size = max_block_size};
     return created_or_raise(create_context(parent, name, &options));
+}
+
+/* The sizes of a context that was deleted are known to be valid, and it is already laid out for
+ * them. */
+MCXT_INLINE MemoryContext create_growing(MemoryContextKind kind, MemoryContext parent,
+                                         const char *name, size_t min_context_size,
+                                         size_t init_block_size, size_t max_block_size) {
+    const mcxt_methods *methods = mcxt_kind_methods(kind);
+    MemoryContext context = mcxt_blocks_idle_context(init_block_size);
+    if (context == NULL || context->methods != methods || name == NULL || min_context_size != 0 ||
+        context->init_block_size != init_block_size ||
+        context->max_block_option != max_block_size || parent == NULL ||
+        parent->magic != MCXT_CONTEXT_LIVE || parent->methods->watchers != 0 ||
+        parent->source != &mcxt_heap_source || parent->accountant != NULL || MCXT_FORCED_COLD)
+        return create_growing_anew(parent, name, min_context_size, init_block_size, max_block_size,
+                                   kind);
+    mcxt_blocks_revive_context(context);
+    context->name = name;
+    mcxt_tree_link(context, parent);
+    methods->open_inline_path(context);
+    return context;
 }
 
 MemoryContext AllocSetContextCreate(MemoryContext parent, const char *name, size_t min_context_size,

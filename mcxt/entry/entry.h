@@ -40,6 +40,13 @@ MCXT_INLINE mcxt_block *mcxt_block_for_methods(const void *pointer, mcxt_block *
     return is_usable ? hint : NULL;
 }
 
+/** The quickest lookup: of a block of the heap that is not large. The block may have no context. */
+MCXT_INLINE bool mcxt_find_shared_block(const void *pointer, mcxt_block **block) {
+    uintptr_t entry = mcxt_heap_map_entry(pointer);
+    *block = (mcxt_block *)entry;
+    return !MCXT_FORCED_COLD && mcxt_heap_map_entry_suits(entry, pointer);
+}
+
 /** mcxt_locate, with its usual case inline. */
 MCXT_INLINE mcxt_chunk mcxt_locate_quickly(void *pointer, const char *operation) {
     mcxt_chunk chunk;
@@ -50,18 +57,51 @@ MCXT_INLINE mcxt_chunk mcxt_locate_quickly(void *pointer, const char *operation)
     return mcxt_locate(pointer, operation);
 }
 
-/* resize.c */
+/** The value of a chunk's header, if the quickest lookup finds its block. */
+MCXT_INLINE uint64_t mcxt_value_quickly(const void *pointer, mcxt_block **block) {
+    return MCXT_LIKELY(mcxt_find_shared_block(pointer, block))
+               ? mcxt_header_read(pointer, (*block)->stamp)
+               : MCXT_NO_VALUE;
+}
 
-/** Resizes any chunk, to at least the alignment given. The flags and alignment are valid. */
-void *mcxt_resize_checked(void *pointer, size_t size, size_t alignment, int flags);
+/** Frees a chunk whose header has this value: by the inline path, or else by its context's method.
+ */
+MCXT_INLINE void mcxt_free_in_block(void *pointer, mcxt_block *block, uint64_t value) {
+    if (MCXT_UNLIKELY(!mcxt_value_is_classed(value)) && block->context == NULL)
+        mcxt_free_by_search(pointer);
+    else if (!mcxt_value_is_classed(value) ||
+             !mcxt_fast_free(&block->context->fast, pointer, value))
+        block->context->methods->free(pointer, block, value);
+}
 
-/** The fast path of a resize. The fallback takes whatever needs a check or a move. */
-MCXT_INLINE void *mcxt_resize(void *pointer, size_t size, size_t alignment,
-                              mcxt_resize_fallback fallback) {
-    mcxt_block *block = mcxt_block_for_methods(pointer, mcxt_heap_map_hint(pointer));
-    if (MCXT_UNLIKELY(block == NULL || size > MaxAllocSize || block->context->chunk_size != 0))
-        return fallback(pointer, size);
-    return block->context->methods->resize(pointer, size, block, alignment, fallback);
+/* malloc_face.c */
+
+/** As mcxt_class_table, for chunks that are aligned to 16, at index (size + 7) / 16. */
+extern MCXT_HIDDEN const mcxt_class_entry mcxt_class_table16[];
+
+/** The inline path for such a chunk. It is never open to a Slab, whose range has only one size. */
+MCXT_INLINE void *mcxt_fast_alloc16(MemoryContext context, size_t size) {
+    if (MCXT_UNLIKELY((size | 1) >= context->fast.class_count))
+        return NULL;
+    return mcxt_fast_take(&context->fast, &mcxt_class_table16[(size + 7) / 16], size,
+                          MCXT_MALLOC_ALIGNMENT - 1);
+}
+
+MCXT_INLINE void *mcxt_malloc_quickly(MemoryContext context, size_t size) {
+    MCXT_TOOK(MCXT_PATH_ENTRY);
+    void *chunk =
+        MCXT_LIKELY(context != NULL) && !MCXT_FORCED_COLD ? mcxt_fast_alloc16(context, size) : NULL;
+    if (chunk != NULL)
+        MCXT_TOOK(MCXT_PATH_FAST);
+    return chunk;
+}
+
+/** The body of MemoryContextMalloc. */
+MCXT_INLINE void *mcxt_malloc_in(MemoryContext context, size_t size) {
+    void *chunk = mcxt_malloc_quickly(context, size);
+    return MCXT_LIKELY(chunk != NULL)
+               ? chunk
+               : mcxt_alloc_checked(context, size, MCXT_MALLOC_ALIGNMENT, MCXT_MALLOC_FLAGS);
 }
 
 /* top.c */

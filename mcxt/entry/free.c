@@ -1,21 +1,22 @@
 /* pfree, and questions about a pointer. */
 #include "mcxt/entry/entry.h"
 
-static MCXT_NOINLINE void free_outside_heap(void *pointer) {
-    mcxt_block *block = mcxt_block_for_methods(pointer, mcxt_registry_hint(pointer));
+/* For a large chunk, and for blocks that are not from the heap. */
+static MCXT_NOINLINE void free_by_other_hint(void *pointer) {
+    mcxt_block *block = mcxt_block_for_methods(pointer, mcxt_block_hint(pointer));
     if (block != NULL)
-        block->context->methods->free(pointer, block);
+        mcxt_free_in_block(pointer, block, mcxt_value_before(pointer, block));
     else if (pointer != NULL)
         mcxt_free_by_search(pointer);
 }
 
 MCXT_HOT void pfree(void *pointer) {
     MCXT_NOTE_CALLER();
-    mcxt_block *block = mcxt_block_for_methods(pointer, mcxt_heap_map_hint(pointer));
-    if (MCXT_LIKELY(block != NULL))
-        block->context->methods->free(pointer, block);
+    mcxt_block *block;
+    if (MCXT_LIKELY(mcxt_find_shared_block(pointer, &block)))
+        mcxt_free_in_block(pointer, block, mcxt_header_read(pointer, block->stamp));
     else
-        free_outside_heap(pointer);
+        free_by_other_hint(pointer);
 }
 
 MemoryContext GetMemoryChunkContext(void *pointer) {
@@ -26,8 +27,16 @@ size_t GetMemoryChunkSpace(void *pointer) {
     return mcxt_locate_quickly(pointer, "GetMemoryChunkSpace").space;
 }
 
-MCXT_HOT size_t GetMemoryChunkUsableSize(void *pointer) {
+static MCXT_NOINLINE size_t located_size(void *pointer) {
     return pointer != NULL ? mcxt_locate_quickly(pointer, "GetMemoryChunkUsableSize").size : 0;
+}
+
+/* SQLite asks this twice for each chunk. */
+MCXT_HOT size_t GetMemoryChunkUsableSize(void *pointer) {
+    mcxt_block *block;
+    uint64_t value = mcxt_value_quickly(pointer, &block);
+    return MCXT_LIKELY(mcxt_value_is_classed(value)) ? mcxt_value_size(value)
+                                                     : located_size(pointer);
 }
 
 static bool has_live_context(mcxt_block *block, void *unused) {

@@ -24,6 +24,9 @@
  */
 #define LARGEST_IN_RUN (128 * MCXT_KB)
 
+/* Below this, a header's value is that of a chunk with fewer than 64 bits in a bitmap. */
+#define SHORT_VALUES ((uint64_t)33 << MCXT_HEADER_CLASS_SHIFT)
+
 typedef struct allocset {
     MemoryContextData base;
     mcxt_free_space space;
@@ -33,16 +36,14 @@ typedef struct allocset {
 
 static allocset *allocset_of(MemoryContext context) { return (allocset *)(void *)context; }
 
-static bool lists_are_open(const allocset *set) {
-    return set->base.fast.freelists != (char **)mcxt_no_freelists;
-}
+static bool lists_are_open(const allocset *set) { return set->base.fast.freelists != NULL; }
 
 static size_t listed_bytes(const allocset *set) {
-    return set->list_bound - set->base.fast.list_room;
+    return set->list_bound - (size_t)set->base.fast.list_room;
 }
 
 static void forget_lists(allocset *set) {
-    set->base.fast.freelists = (char **)mcxt_no_freelists;
+    set->base.fast.freelists = NULL;
     set->base.fast.list_room = 0;
     set->list_bound = 0;
 }
@@ -67,8 +68,8 @@ static size_t list_bound_now(const allocset *set) {
 static void open_lists(allocset *set, void *memory) {
     mcxt_tool_open(memory, LISTS_SIZE);
     set->base.fast.freelists = memset(memory, 0, LISTS_SIZE);
-    size_t bound = list_bound_now(set);
-    set->base.fast.list_room = set->list_bound = bound;
+    set->list_bound = list_bound_now(set);
+    set->base.fast.list_room = (ptrdiff_t)set->list_bound;
 }
 
 static void free_by_address(allocset *set, char *start, size_t size) {
@@ -219,7 +220,7 @@ static char *take_listed(allocset *set, const mcxt_shape *shape) {
     if (chunk == NULL || mcxt_padding((uintptr_t)chunk, shape->alignment) != 0)
         return NULL;
     *list = mcxt_freelist_next(context, chunk);
-    context->fast.list_room += shape->stride;
+    context->fast.list_room += (ptrdiff_t)shape->stride;
     return mcxt_header_write(chunk, context->fast.stamp, shape->value);
 }
 
@@ -253,7 +254,7 @@ static void *allocset_alloc(MemoryContext context, size_t size, size_t alignment
         return alloc_large(set, size, alignment, flags);
     mcxt_shape shape = mcxt_shape_of(size, alignment, flags);
     char *chunk = NULL;
-    if (shape.header != 0 && mcxt_value_is_classed(shape.value))
+    if (lists_are_open(set) && shape.header != 0 && mcxt_value_is_classed(shape.value))
         chunk = take_listed(set, &shape);
     if (chunk == NULL)
         chunk = mcxt_fits_at_cursor(context, &shape) ? place_at_cursor(set, &shape)
@@ -272,12 +273,6 @@ static void free_part(mcxt_block *block, char *start, size_t size) {
         mcxt_space_free(&set->space, block, start, size);
 }
 
-static inline void list_chunk(MemoryContext context, char *chunk, size_t size_class) {
-    mcxt_header_set_freed(chunk);
-    context->fast.list_room -= mcxt_class_strides[size_class];
-    mcxt_freelist_push(&context->fast.freelists[size_class], chunk);
-}
-
 /* The first free opens the lists. Later, lists that are full are widened or else closed. */
 static void make_list_room(allocset *set) {
     MemoryContext context = &set->base;
@@ -290,7 +285,7 @@ static void make_list_room(allocset *set) {
             close_lists(set);
             return;
         }
-        context->fast.list_room += bound - set->list_bound;
+        context->fast.list_room += (ptrdiff_t)(bound - set->list_bound);
         set->list_bound = bound;
     }
 }
@@ -298,47 +293,37 @@ static void make_list_room(allocset *set) {
 static MCXT_NOINLINE void free_in_general(char *chunk, mcxt_block *block, uint64_t value) {
     MemoryContext context = block->context;
     if (!mcxt_value_is_valid(value)) {
-        mcxt_large_free(chunk, block);
+        mcxt_large_free(chunk, block, value);
         return;
     }
     size_t stride = mcxt_value_stride(value);
     if (mcxt_value_is_classed(value)) {
-        make_list_room(allocset_of(context));
-        if (context->fast.list_room >= stride) {
-            list_chunk(context, chunk, mcxt_value_class(value));
+        if (context->fast.list_room < (ptrdiff_t)stride)
+            make_list_room(allocset_of(context));
+        if (mcxt_fast_free(&context->fast, chunk, value))
             return;
-        }
     }
     mcxt_header_set_freed(chunk);
     free_part(block, chunk - MCXT_HEADER_SIZE, stride);
 }
 
-/* The usual free while the lists are closed. */
-static MCXT_HOT void free_unlisted(char *chunk, mcxt_block *block, uint64_t value, size_t stride) {
+/* The inline path has usually declined already, because the lists are closed. */
+static MCXT_HOT void allocset_free(void *pointer, mcxt_block *block, uint64_t value) {
     allocset *set = allocset_of(block->context);
-    if (MCXT_UNLIKELY(set->list_bound != 0 || !set->has_freed || !mcxt_space_has_bitmap(block) ||
-                      stride >= 64 * 8)) {
-        free_in_general(chunk, block, value);
+    if (MCXT_UNLIKELY(value >= SHORT_VALUES || lists_are_open(set) || !set->has_freed ||
+                      !mcxt_space_has_bitmap(block))) {
+        free_in_general(pointer, block, value);
         return;
     }
-    mcxt_header_set_freed(chunk);
-    mcxt_space_mark(&set->space, block, chunk - MCXT_HEADER_SIZE, stride);
+    size_t stride = mcxt_value_stride(value);
+    if (stride >= 64 * 8)
+        __builtin_unreachable();
+    mcxt_header_set_freed(pointer);
+    mcxt_space_mark(&set->space, block, (char *)pointer - MCXT_HEADER_SIZE, stride);
 }
 
-static MCXT_HOT void allocset_free(void *pointer, mcxt_block *block) {
-    MemoryContext context = block->context;
-    uint64_t value = mcxt_value_before(pointer, block);
-    if (MCXT_UNLIKELY(!mcxt_value_is_classed(value)))
-        free_in_general(pointer, block, value);
-    else if (MCXT_UNLIKELY(context->fast.list_room < mcxt_value_stride(value)))
-        free_unlisted(pointer, block, value, mcxt_value_stride(value));
-    else
-        list_chunk(context, pointer, mcxt_value_class(value));
-}
-
-static MCXT_HOT void *allocset_resize(void *pointer, size_t size, mcxt_block *block,
-                                      size_t alignment, mcxt_resize_fallback fallback) {
-    return mcxt_resize_by_header(pointer, size, block, alignment, fallback, free_part);
+static void *allocset_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
+    return mcxt_resize_by_header(chunk, size, must_stay, free_part);
 }
 
 static void discard_free_pages(mcxt_block *block) {
@@ -389,7 +374,8 @@ static bool allocset_is_empty(MemoryContext context) {
 static mcxt_freed allocset_count_freed(MemoryContext context) {
     allocset *set = allocset_of(context);
     mcxt_freed freed = {0};
-    for (size_t size_class = 1; size_class < MCXT_CLASS_COUNT; size_class++) {
+    for (size_t size_class = 1; size_class < MCXT_CLASS_COUNT && lists_are_open(set);
+         size_class++) {
         size_t count = mcxt_freelist_count(context, context->fast.freelists[size_class]);
         freed.chunks += count;
         freed.bytes += count * mcxt_class_strides[size_class];
@@ -407,8 +393,9 @@ static mcxt_freed allocset_count_freed(MemoryContext context) {
 }
 
 static bool is_listed(MemoryContext context, const char *chunk, uint64_t value) {
-    const char *each =
-        mcxt_value_is_classed(value) ? context->fast.freelists[mcxt_value_class(value)] : NULL;
+    if (!lists_are_open(allocset_of(context)) || !mcxt_value_is_classed(value))
+        return false;
+    const char *each = context->fast.freelists[mcxt_value_class(value)];
     while (each != NULL && each != chunk)
         each = mcxt_freelist_next(context, each);
     return each != NULL;

@@ -42,7 +42,6 @@ static mcxt_freed bump_count_freed(MemoryContext context) {
 const mcxt_methods mcxt_bump_methods = {
     .alloc = bump_alloc,
     .free = mcxt_large_free,
-    .resize = mcxt_large_resize,
     .find = mcxt_large_find,
     .explain = bump_explain,
     .start = bump_start,

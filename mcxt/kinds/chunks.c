@@ -21,6 +21,7 @@ size_t mcxt_freelist_count(MemoryContext context, const char *first) {
 void mcxt_open_classed_path(MemoryContext context) {
     context->fast.nofree_limit = MCXT_INLINE_NOFREE_LIMIT;
     context->fast.class_from = 1;
+    context->resize_limit = (uint32_t)mcxt_min(mcxt_chunk_limit(context), MCXT_BUFFER_SIZE - 1);
     if (context->nofree)
         context->fast.bump_limit = MCXT_INLINE_NOFREE_LIMIT;
     else
@@ -39,29 +40,28 @@ bool mcxt_find_by_header(mcxt_chunk *chunk) {
     return true;
 }
 
-MCXT_HOT void *mcxt_change_stride(char *pointer, size_t size, mcxt_block *block, size_t alignment,
-                                  mcxt_resize_fallback fallback, mcxt_tail_taker take_tail) {
-    uint64_t old_value = mcxt_value_before(pointer, block);
-    if (MCXT_UNLIKELY(!mcxt_value_is_valid(old_value)))
-        return mcxt_large_resize(pointer, size, block, alignment, fallback);
+void *mcxt_resize_by_header(const mcxt_chunk *chunk, size_t size, bool must_stay,
+                            mcxt_tail_taker take_tail) {
+    char *pointer = chunk->pointer;
+    mcxt_block *block = chunk->block;
     MemoryContext context = block->context;
-    size_t kept_alignment = mcxt_value_alignment(old_value);
-    if (MCXT_UNLIKELY(alignment > kept_alignment ||
-                      (size > mcxt_value_size(old_value) && mcxt_is_large(context, size, 8))))
-        return fallback(pointer, size);
+    if (block->is_large)
+        return mcxt_large_resize(chunk, size, must_stay);
+    if (size > chunk->size && mcxt_is_large(context, size, 8))
+        return NULL;
+    uint64_t old_value = mcxt_header_read(pointer, block->stamp);
+    if (mcxt_value_is_classed(old_value) && mcxt_keeps_class(old_value, size))
+        return mcxt_header_write(pointer, block->stamp, old_value - chunk->size + size);
 
-    uint64_t value = mcxt_value_for(size, kept_alignment);
+    /* The newest chunk takes just what it needs, since it can always take more. */
     char *old_end = pointer - MCXT_HEADER_SIZE + mcxt_value_stride(old_value);
-    /* A class may be longer than the exact chunk that shrinks to it. */
-    if (MCXT_UNLIKELY(!mcxt_value_is_classed(old_value)))
-        value = mcxt_exact_value(size, kept_alignment);
+    uint64_t value = old_end != context->fast.cursor && mcxt_value_is_classed(old_value)
+                         ? mcxt_value_for(size, chunk->alignment)
+                         : mcxt_exact_value(size, chunk->alignment);
     char *end = pointer - MCXT_HEADER_SIZE + mcxt_value_stride(value);
     if (MCXT_LIKELY(end > old_end)) {
-        /* With a free chunk of the new class at hand, a loop that grows and frees should take it.
-         */
-        if (old_end != context->fast.cursor || end > context->fast.end ||
-            (mcxt_value_is_classed(value) && context->fast.freelists[mcxt_value_class(value)]))
-            return fallback(pointer, size);
+        if (old_end != context->fast.cursor || end > context->fast.end)
+            return NULL;
         context->fast.cursor = end;
     } else if (old_end == context->fast.cursor) {
         context->fast.cursor = end;

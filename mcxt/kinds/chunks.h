@@ -69,20 +69,6 @@ static inline bool mcxt_inline_would_carve(MemoryContext context, size_t size, s
            MCXT_ROUND8(size) <= mcxt_room(context);
 }
 
-/** The value of the header before a pointer, as a free or resize method gets it. */
-static inline uint64_t mcxt_value_before(const char *pointer, const mcxt_block *block) {
-    return MCXT_LIKELY(mcxt_may_have_header(pointer, block))
-               ? mcxt_header_read(pointer, block->stamp)
-               : UINT64_MAX;
-}
-
-/** Puts a chunk whose header says that it is freed at the head of a list. */
-static inline void mcxt_freelist_push(char **list, char *chunk) {
-    char *next = *list;
-    *list = chunk;
-    mcxt_link_write(chunk, next);
-}
-
 /** The chunk after one on a list. A damaged link is fatal. */
 static inline char *mcxt_freelist_next(MemoryContext context, const char *chunk) {
     char *next;
@@ -116,23 +102,8 @@ static inline size_t mcxt_block_used_bytes(const mcxt_block *block) {
 /** Takes the end of a chunk that has shrunk. */
 typedef void (*mcxt_tail_taker)(mcxt_block *block, char *start, size_t size);
 
-/** The part of mcxt_resize_by_header that is not inline. The value may be any. */
-void *mcxt_change_stride(char *pointer, size_t size, mcxt_block *block, size_t alignment,
-                         mcxt_resize_fallback fallback, mcxt_tail_taker take_tail);
-
 /** The body of a resize method. A chunk grows within its class, or into the room at the cursor. */
-MCXT_INLINE void *mcxt_resize_by_header(char *pointer, size_t size, mcxt_block *block,
-                                        size_t alignment, mcxt_resize_fallback fallback,
-                                        mcxt_tail_taker take_tail) {
-    uint64_t value = mcxt_value_before(pointer, block);
-    if (MCXT_LIKELY(mcxt_value_is_classed(value) && size < MCXT_BUFFER_SIZE &&
-                    alignment <= mcxt_value_alignment(value))) {
-        /* It keeps its class unless that would waste a quarter. */
-        size_t stride = mcxt_value_stride(value);
-        if (MCXT_LIKELY(stride - MCXT_HEADER_SIZE - size <= stride / 4 + 16))
-            return mcxt_header_write(pointer, block->stamp, value - mcxt_value_size(value) + size);
-    }
-    return mcxt_change_stride(pointer, size, block, alignment, fallback, take_tail);
-}
+void *mcxt_resize_by_header(const mcxt_chunk *chunk, size_t size, bool must_stay,
+                            mcxt_tail_taker take_tail);
 
 #endif

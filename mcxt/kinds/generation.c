@@ -30,7 +30,9 @@ static MCXT_NOINLINE void retire_block(mcxt_block *block) {
 static inline void count_freed_part(mcxt_block *block, char *start, size_t size) {
     (void)start;
     block->freed_bytes += (uint32_t)size;
-    if (MCXT_UNLIKELY(mcxt_block_used_bytes(block) == 0))
+    /* The current block's top is still its start. */
+    char *end = block->start + block->freed_bytes;
+    if (MCXT_UNLIKELY(end == block->top || end == block->context->fast.cursor))
         retire_block(block);
 }
 
@@ -83,20 +85,18 @@ static MCXT_NOINLINE void free_unclassed(char *chunk, mcxt_block *block, uint64_
     if (mcxt_value_is_valid(value))
         free_counted(chunk, block, value);
     else
-        mcxt_large_free(chunk, block);
+        mcxt_large_free(chunk, block, value);
 }
 
-static MCXT_HOT void generation_free(void *pointer, mcxt_block *block) {
-    uint64_t value = mcxt_value_before(pointer, block);
+static MCXT_HOT void generation_free(void *pointer, mcxt_block *block, uint64_t value) {
     if (MCXT_LIKELY(mcxt_value_is_classed(value)))
         free_counted(pointer, block, value);
     else
         free_unclassed(pointer, block, value);
 }
 
-static void *generation_resize(void *pointer, size_t size, mcxt_block *block, size_t alignment,
-                               mcxt_resize_fallback fallback) {
-    return mcxt_resize_by_header(pointer, size, block, alignment, fallback, count_freed_part);
+static void *generation_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
+    return mcxt_resize_by_header(chunk, size, must_stay, count_freed_part);
 }
 
 static void generation_explain(const char *address, const mcxt_block *block,

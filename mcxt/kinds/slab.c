@@ -258,9 +258,10 @@ static void *slab_alloc(MemoryContext context, size_t size, size_t alignment, in
     char *chunk = take_slot(slab);
     if (chunk == NULL)
         return NULL;
-    /* A header says only whether its slot is live. A nofree chunk's is not valid at all. */
+    /* The block knows the stride and the alignment. A nofree chunk's header is not valid at all. */
+    uint64_t value = size < MCXT_BUFFER_SIZE ? mcxt_value_for(size, 8) : mcxt_exact_value(0, 8);
     mcxt_header_write(chunk, context->fast.stamp,
-                      (flags & MCXT_ALLOC_NOFREE) ? UINT64_MAX : mcxt_value_for(0, 8));
+                      (flags & MCXT_ALLOC_NOFREE) ? MCXT_NO_VALUE : value);
     return mcxt_zero_if_asked(chunk, size, flags);
 }
 
@@ -271,9 +272,9 @@ static MCXT_NOINLINE void free_to_block(slab_context *slab, char *chunk, mcxt_bl
     return_slot(slab, chunk, block);
 }
 
-static MCXT_HOT void slab_free(void *pointer, mcxt_block *block) {
-    if (MCXT_UNLIKELY(!mcxt_value_is_classed(mcxt_value_before(pointer, block)))) {
-        mcxt_large_free(pointer, block);
+static MCXT_HOT void slab_free(void *pointer, mcxt_block *block, uint64_t value) {
+    if (MCXT_UNLIKELY(!mcxt_value_is_valid(value))) {
+        mcxt_large_free(pointer, block, value);
         return;
     }
     slab_context *slab = slab_of(block->context);
@@ -285,12 +286,14 @@ static MCXT_HOT void slab_free(void *pointer, mcxt_block *block) {
     }
     slab->spare = pointer;
     slab->spare_block = block;
+    /* The inline path adds this back as it takes the spare, so it never finds room to free to. */
+    slab->base.fast.list_room = -(ptrdiff_t)slab->stride;
     mcxt_link_write(pointer, NULL);
 }
 
 static bool slab_find(mcxt_chunk *chunk) {
     const mcxt_block *block = chunk->block;
-    if (!mcxt_value_is_classed(mcxt_value_before(chunk->pointer, block)))
+    if (!mcxt_value_is_valid(mcxt_value_before(chunk->pointer, block)))
         return mcxt_large_find(chunk);
     chunk->size = block->context->chunk_size;
     chunk->alignment = slab_part(block)->alignment;
@@ -299,10 +302,9 @@ static bool slab_find(mcxt_chunk *chunk) {
 }
 
 /* The size is always the one that the chunk has. */
-static void *slab_resize(void *pointer, size_t size, mcxt_block *block, size_t alignment,
-                         mcxt_resize_fallback fallback) {
-    mcxt_chunk chunk = {.pointer = pointer, .block = block};
-    return slab_find(&chunk) && alignment <= chunk.alignment ? pointer : fallback(pointer, size);
+static void *slab_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
+    (void)size, (void)must_stay;
+    return chunk->pointer;
 }
 
 static void slab_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {

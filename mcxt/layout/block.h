@@ -30,6 +30,7 @@ typedef struct mcxt_block {
     uint8_t alignment_log2; /* that a large chunk was asked for with */
     bool is_apart;          /* this header is not in the block's memory, which begins at start */
     bool is_fully_mapped;   /* see source/page_map.h */
+    bool has_idle_context;  /* see mcxt_blocks_revive_context */
     size_t size;
     /* The context's list; later the quarantine's, or the cache's. */
     struct mcxt_block *next;

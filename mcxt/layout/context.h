@@ -33,8 +33,10 @@ typedef struct MemoryContextData {
 
     uint32_t init_block_size;
     uint32_t max_block_size;
-    uint32_t chunk_size;   /* a Slab's only size, or 0 */
-    uint32_t failure_plan; /* see watchers/failure.c */
+    uint32_t max_block_option; /* as it was asked for */
+    uint32_t resize_limit;     /* the inline path resizes chunks up to this size */
+    uint32_t chunk_size;       /* a Slab's only size, or 0 */
+    uint32_t failure_plan;     /* see watchers/failure.c */
 
     /* See blocks/budget.h. */
     size_t held_bytes;
@@ -65,11 +67,17 @@ static inline size_t mcxt_room(const MemoryContextData *context) {
     return (uintptr_t)context->fast.end - (uintptr_t)context->fast.cursor;
 }
 
+/** Calls a table's free method. */
+static inline void mcxt_call_free(const mcxt_methods *methods, void *pointer, mcxt_block *block) {
+    methods->free(pointer, block, mcxt_value_before(pointer, block));
+}
+
 /** Makes the inline path decline every request. */
 static inline void mcxt_close_inline_path(MemoryContext context) {
     context->fast.class_count = 0;
     context->fast.bump_limit = 0;
     context->fast.nofree_limit = 0;
+    context->resize_limit = 0;
 }
 
 /** Follows a change to the context's methods or settings. */

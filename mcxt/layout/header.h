@@ -10,7 +10,7 @@
  * A value has one of two forms:
  *
  *     classed  class << 14 | aligned to 16 << 13 | size     the chunk takes its class's stride
- *     exact    1 << 24 | log2(alignment) << 19 | size       it takes its size, rounded up to 8
+ *     exact    1 << 24 | log2(alignment) << 19 | size       it takes its size, rounded up a little
  */
 #ifndef MCXT_LAYOUT_HEADER_H
 #define MCXT_LAYOUT_HEADER_H
@@ -21,6 +21,8 @@
 #define MCXT_VALUE_ALIGNED16 ((uint64_t)MCXT_BUFFER_SIZE)
 #define MCXT_VALUE_EXACT (UINT64_C(1) << 24)
 #define MCXT_VALUE_ALIGNMENT_SHIFT 19
+/** One of the many values that are not valid. */
+#define MCXT_NO_VALUE UINT64_MAX
 /** Sizes in the exact form are below this. */
 #define MCXT_EXACT_SIZE_LIMIT ((size_t)1 << MCXT_VALUE_ALIGNMENT_SHIFT)
 
@@ -53,7 +55,8 @@ static inline size_t mcxt_value_alignment(uint64_t value) {
 static inline size_t mcxt_value_stride(uint64_t value) {
     if (mcxt_value_is_classed(value))
         return mcxt_class_strides[mcxt_value_class(value)];
-    return MCXT_HEADER_SIZE + MCXT_ROUND8(mcxt_max(mcxt_value_size(value), 1));
+    return mcxt_round_up(MCXT_HEADER_SIZE + mcxt_max(mcxt_value_size(value), 1),
+                         mcxt_min(mcxt_value_alignment(value), 16));
 }
 
 static inline uint64_t mcxt_exact_value(size_t size, size_t alignment) {
@@ -67,6 +70,12 @@ static inline uint64_t mcxt_value_for(size_t size, size_t alignment) {
     if (alignment == 16)
         return mcxt_size_class16(size) << MCXT_HEADER_CLASS_SHIFT | MCXT_VALUE_ALIGNED16 | size;
     return mcxt_size_class(size) << MCXT_HEADER_CLASS_SHIFT | size;
+}
+
+/** Whether a classed chunk that is resized keeps its class: if it fits, and wastes little. */
+static inline bool mcxt_keeps_class(uint64_t value, size_t size) {
+    size_t stride = mcxt_value_stride(value);
+    return stride - MCXT_HEADER_SIZE - size <= stride / 4 + 16;
 }
 
 /** Writes a live header, and returns the chunk. */
@@ -94,8 +103,37 @@ static inline bool mcxt_may_have_header(const char *pointer, const mcxt_block *b
     return pointer > block->start;
 }
 
+/** The value of the header before an aligned pointer into a block, if there can be one. */
+static inline uint64_t mcxt_value_before(const char *pointer, const mcxt_block *block) {
+    return MCXT_LIKELY(mcxt_may_have_header(pointer, block))
+               ? mcxt_header_read(pointer, block->stamp)
+               : MCXT_NO_VALUE;
+}
+
 static inline void mcxt_link_write(char *chunk, const char *next) {
     mcxt_poke(chunk, ((uintptr_t)next * MCXT_SCRAMBLER) ^ (uintptr_t)chunk);
+}
+
+/** Puts a chunk whose header says that it is freed at the head of a list. */
+static inline void mcxt_freelist_push(char **list, char *chunk) {
+    char *next = *list;
+    *list = chunk;
+    mcxt_link_write(chunk, next);
+}
+
+/**
+ * The inline path of a free: puts a live chunk with a classed value on its context's freelist. It
+ * returns false, with no change, if the lists have no room, as they never have when they are
+ * closed.
+ */
+MCXT_INLINE bool mcxt_fast_free(mcxt_fast_state *state, char *chunk, uint64_t value) {
+    ptrdiff_t room = state->list_room - (ptrdiff_t)mcxt_value_stride(value);
+    if (MCXT_UNLIKELY(room < 0))
+        return false;
+    mcxt_header_set_freed(chunk);
+    state->list_room = room;
+    mcxt_freelist_push(&state->freelists[mcxt_value_class(value)], chunk);
+    return true;
 }
 
 /** Reads the link in a freed chunk. Returns false if the program has written over it. */

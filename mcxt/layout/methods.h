@@ -59,16 +59,7 @@ typedef struct mcxt_freed {
     size_t bytes;
 } mcxt_freed;
 
-/** What a resize method does when it declines. */
-typedef void *(*mcxt_resize_fallback)(void *pointer, size_t size);
-
 typedef void (*mcxt_chunk_visitor)(void *arg, const char *chunk, size_t size, const void *caller);
-
-/** A fallback for a caller that has other means. */
-static inline void *mcxt_decline_resize(void *pointer, size_t size) {
-    (void)pointer, (void)size;
-    return NULL;
-}
 
 struct mcxt_source;
 
@@ -79,18 +70,17 @@ typedef struct mcxt_methods {
      */
     void *(*alloc)(MemoryContext context, size_t size, size_t alignment, int flags);
     /**
-     * Frees a chunk. The pointer is aligned and lies in the block. If it is no live chunk, the
-     * method changes nothing, and ends with mcxt_free_by_search.
+     * Frees a chunk. The pointer is aligned and lies in the block, and the value is what
+     * mcxt_value_before gives for it. If it is no live chunk, the method changes nothing, and ends
+     * with mcxt_free_by_search.
      */
-    void (*free)(void *pointer, mcxt_block *block);
+    void (*free)(void *pointer, mcxt_block *block, uint64_t value);
     /**
-     * Resizes a chunk, if it has this alignment and needs no new one. The pointer is as for free.
-     * To decline, for any reason, the method changes nothing and returns what the fallback does.
-     * The fallback is NULL only for a shrink that found no memory to move to, which must succeed
-     * where it lies.
+     * Resizes a chunk that find has described, if that needs no new one. Returns NULL, with no
+     * change, if it had better move. A shrink that found no memory to move to must stay, and so
+     * succeed.
      */
-    void *(*resize)(void *pointer, size_t size, mcxt_block *block, size_t alignment,
-                    mcxt_resize_fallback fallback);
+    void *(*resize)(const mcxt_chunk *chunk, size_t size, bool must_stay);
     /** Given the pointer and the block, fills in the rest. False if it is no live, freeable chunk.
      */
     bool (*find)(mcxt_chunk *chunk);

@@ -12,13 +12,10 @@
 
 extern MCXT_HIDDEN const uint16_t mcxt_class_strides[MCXT_CLASS_COUNT];
 
-/** What a context's freelists point to while it has none. */
-extern MCXT_HIDDEN char *const mcxt_no_freelists[MCXT_CLASS_COUNT];
-
 /** The smallest class that holds a size. */
 static inline size_t mcxt_size_class(size_t size) {
     if (MCXT_LIKELY(size <= MCXT_INLINE_CLASS_LIMIT + 8))
-        return size <= 8 ? 1 : mcxt_class_table.size_class[(size - 1) / 8 - (size > 1024)];
+        return size <= 8 ? 1 : mcxt_class_table[(size - 1) / 8 - (size > 1024)].size_class;
     /* The highest set bit picks the doubling, and the three below it one of its eight classes. */
     unsigned bytes = (unsigned)size - 9;
     unsigned top_bit = 31 - (unsigned)__builtin_clz(bytes);

@@ -21,18 +21,18 @@ static MCXT_THREAD_LOCAL size_t own_cache_limit = SIZE_MAX;
 
 /* These two are under the heap's lock. */
 static mcxt_thread_cache *all_thread_caches;
-static mcxt_record_pool header_pool = {.record_size = sizeof(mcxt_block)};
+static mcxt_record_pool apart_headers = {.record_size = sizeof(mcxt_block)};
 
 static mcxt_block *take_apart_header(void) {
     mcxt_lock(MCXT_LOCK_HEAP);
-    mcxt_block *block = mcxt_pool_take(&header_pool);
+    mcxt_block *block = mcxt_pool_take(&apart_headers);
     mcxt_unlock(MCXT_LOCK_HEAP);
     return block;
 }
 
 static void give_apart_header(mcxt_block *block) {
     mcxt_lock(MCXT_LOCK_HEAP);
-    mcxt_pool_give(&header_pool, block);
+    mcxt_pool_give(&apart_headers, block);
     mcxt_unlock(MCXT_LOCK_HEAP);
 }
 
@@ -133,8 +133,10 @@ static mcxt_heap_range take_range(size_t size, size_t alignment, size_t most) {
 
 static mcxt_block *make_block(mcxt_block *block, size_t size, bool is_apart) {
     block->context = NULL;
+    block->stamp = 0;
     block->size = size;
     block->is_apart = is_apart;
+    block->has_idle_context = false;
     mcxt_heap_map_add(block);
     return block;
 }

@@ -32,20 +32,28 @@ static inline size_t mcxt_thread_cache_bytes(mcxt_thread_cache *cache) {
     return atomic_load_explicit(&cache->bytes, memory_order_relaxed);
 }
 
-/** Takes a block of just this size from the thread's cache, or returns NULL. */
-static inline mcxt_block *mcxt_thread_cache_take(size_t size, bool is_apart) {
+/** The block of just this size that the thread's cache would give next, or NULL. */
+static inline mcxt_block *mcxt_thread_cache_peek(size_t size, bool is_apart) {
     mcxt_thread_cache *cache = mcxt_own_cache;
     if (MCXT_UNLIKELY(cache == NULL || size > MCXT_THREAD_CACHE_BLOCK))
         return NULL;
-    mcxt_block **list = &cache->lists[is_apart][mcxt_granules(size)];
-    mcxt_block *block = *list;
-    if (MCXT_UNLIKELY(block == NULL || block->size != size))
-        return NULL;
-    *list = block->next;
-    atomic_store_explicit(&cache->bytes,
-                          mcxt_thread_cache_bytes(cache) - mcxt_granules(size) * MCXT_GRANULE,
+    mcxt_block *block = cache->lists[is_apart][mcxt_granules(size)];
+    return MCXT_LIKELY(block != NULL && block->size == size) ? block : NULL;
+}
+
+/** Takes that block. */
+static inline mcxt_block *mcxt_thread_cache_remove(mcxt_block *block, bool is_apart) {
+    mcxt_thread_cache *cache = mcxt_own_cache;
+    size_t granules = mcxt_granules(block->size);
+    cache->lists[is_apart][granules] = block->next;
+    atomic_store_explicit(&cache->bytes, mcxt_thread_cache_bytes(cache) - granules * MCXT_GRANULE,
                           memory_order_relaxed);
     return block;
+}
+
+static inline mcxt_block *mcxt_thread_cache_take(size_t size, bool is_apart) {
+    mcxt_block *block = mcxt_thread_cache_peek(size, is_apart);
+    return MCXT_LIKELY(block != NULL) ? mcxt_thread_cache_remove(block, is_apart) : NULL;
 }
 
 /** Keeps a block in the thread's cache, if there is room. */

@@ -11,7 +11,10 @@ _Atomic(mcxt_map_leaf *) mcxt_map_roots[MCXT_MAP_ROOTS];
 
 /* The pointer to a leaf, which is NULL if there is no such leaf. */
 static _Atomic(mcxt_map_leaf *) *link_to_leaf(uintptr_t number) {
-    _Atomic(mcxt_map_leaf *) *link = &mcxt_map_roots[number % MCXT_MAP_ROOTS];
+    /* Root 0 stays empty, or an empty entry would suit an address that is near 0 itself. */
+    static _Atomic(mcxt_map_leaf *) under_root_0;
+    _Atomic(mcxt_map_leaf *) *link =
+        number % MCXT_MAP_ROOTS != 0 ? &mcxt_map_roots[number % MCXT_MAP_ROOTS] : &under_root_0;
     for (mcxt_map_leaf *leaf; (leaf = atomic_load(link)) != NULL && leaf->number != number;)
         link = &leaf->next;
     return link;
@@ -28,7 +31,8 @@ static size_t granules_in_leaf(uintptr_t granule, uintptr_t end) {
     return mcxt_min(end - granule, MCXT_LEAF_GRANULES - granule % MCXT_LEAF_GRANULES);
 }
 
-static void write_entries(const mcxt_block *block, mcxt_block *value) {
+static void write_entries(const mcxt_block *block, bool present) {
+    uintptr_t value = present ? (uintptr_t)block + block->is_apart : 0;
     uintptr_t granule = (uintptr_t)mcxt_block_memory(block) / MCXT_GRANULE;
     uintptr_t end = granule + (block->size + MCXT_GRANULE - 1) / MCXT_GRANULE;
     bool writes_all = block->is_fully_mapped;
@@ -43,17 +47,17 @@ static void write_entries(const mcxt_block *block, mcxt_block *value) {
 
 void mcxt_heap_map_add(mcxt_block *block) {
     block->is_fully_mapped = !block->is_apart && block->size <= ALWAYS_FULLY_MAPPED;
-    write_entries(block, block);
+    write_entries(block, true);
 }
 
-void mcxt_heap_map_remove(mcxt_block *block) { write_entries(block, NULL); }
+void mcxt_heap_map_remove(mcxt_block *block) { write_entries(block, false); }
 
 void mcxt_heap_map_fill(mcxt_block *block) {
     /* A large chunk is freed by its start, which always has an entry. */
     if (block->is_fully_mapped || block->is_apart)
         return;
     block->is_fully_mapped = true;
-    write_entries(block, block);
+    write_entries(block, true);
 }
 
 mcxt_block *mcxt_heap_map_find(const void *address) {
@@ -64,7 +68,8 @@ mcxt_block *mcxt_heap_map_find(const void *address) {
          granule &= granule - 1) {
         mcxt_map_leaf *leaf = atomic_load(link_to_leaf(granule / MCXT_LEAF_GRANULES));
         if (leaf != NULL)
-            block = atomic_load(&leaf->entries[granule % MCXT_LEAF_GRANULES]);
+            block = (mcxt_block *)(atomic_load(&leaf->entries[granule % MCXT_LEAF_GRANULES]) &
+                                   ~(uintptr_t)1);
     }
     if (block != NULL && !mcxt_within(address, mcxt_block_memory(block), block->size))
         block = NULL;

@@ -21,7 +21,8 @@
 #define MCXT_LEAF_SPAN (MCXT_LEAF_GRANULES * MCXT_GRANULE)
 #define MCXT_MAP_ROOTS ((size_t)1 << 14)
 
-typedef _Atomic(mcxt_block *) mcxt_map_entry;
+/** A block's address, plus 1 if its header lies apart; or 0. */
+typedef atomic_uintptr_t mcxt_map_entry;
 
 /** The entries for 64 MB of addresses. Leaves are never freed, so reading one needs no lock. */
 typedef struct mcxt_map_leaf {
@@ -32,6 +33,29 @@ typedef struct mcxt_map_leaf {
 
 extern MCXT_HIDDEN _Atomic(mcxt_map_leaf *) mcxt_map_roots[MCXT_MAP_ROOTS];
 
+/** The entry for an address in the first leaf under its root, which may be another address's leaf.
+ */
+static inline uintptr_t mcxt_heap_map_entry(const void *address) {
+    mcxt_map_leaf *leaf =
+        atomic_load_explicit(&mcxt_map_roots[(uintptr_t)address / MCXT_LEAF_SPAN % MCXT_MAP_ROOTS],
+                             memory_order_acquire);
+    if (MCXT_UNLIKELY(leaf == NULL))
+        return (uintptr_t)address;
+    return atomic_load_explicit(
+        &leaf->entries[(uintptr_t)address / MCXT_GRANULE % MCXT_LEAF_GRANULES],
+        memory_order_relaxed);
+}
+
+/**
+ * Whether such an entry is the address's own block, and there is room for a header before the
+ * address. One comparison refuses an empty entry, another leaf's, a large block and a misaligned
+ * address.
+ */
+static inline bool mcxt_heap_map_entry_suits(uintptr_t entry, const void *address) {
+    uintptr_t distance = (uintptr_t)address - 8 - entry;
+    return (distance >> 3 | distance << (8 * sizeof distance - 3)) < MCXT_MAX_BLOCK_SIZE / 8;
+}
+
 /** The block that an address is in, if its own entry says so; if not, NULL. */
 static inline mcxt_block *mcxt_heap_map_hint(const void *address) {
     uintptr_t number = (uintptr_t)address / MCXT_LEAF_SPAN;
@@ -39,9 +63,10 @@ static inline mcxt_block *mcxt_heap_map_hint(const void *address) {
         atomic_load_explicit(&mcxt_map_roots[number % MCXT_MAP_ROOTS], memory_order_acquire);
     if (MCXT_UNLIKELY(leaf == NULL || leaf->number != number))
         return NULL;
-    return atomic_load_explicit(
-        &leaf->entries[(uintptr_t)address / MCXT_GRANULE % MCXT_LEAF_GRANULES],
-        memory_order_relaxed);
+    uintptr_t entry =
+        atomic_load_explicit(&leaf->entries[(uintptr_t)address / MCXT_GRANULE % MCXT_LEAF_GRANULES],
+                             memory_order_relaxed);
+    return (mcxt_block *)(entry & ~(uintptr_t)1);
 }
 
 /** The block that an address is in, or NULL. Any thread may ask about any address. */

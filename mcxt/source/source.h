@@ -69,6 +69,7 @@ void mcxt_source_give_slowly(mcxt_source *source, mcxt_block *block);
 
 static inline void mcxt_source_give(mcxt_source *source, mcxt_block *block) {
     block->context = NULL;
+    block->stamp = 0;
     if (MCXT_UNLIKELY(source != &mcxt_heap_source || !mcxt_thread_cache_keep(block)))
         mcxt_source_give_slowly(source, block);
 }

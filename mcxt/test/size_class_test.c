@@ -34,8 +34,8 @@ TEST(the_library_agrees_with_a_loop) {
 TEST(the_inline_table_agrees_with_a_loop) {
     for (size_t size = 1; size <= MCXT_INLINE_CLASS_LIMIT; size++) {
         SizeClass expected = class_by_loop(size, 8);
-        assert_int_equal(mcxt_class_table.size_class[(size - 1) / 8], expected.number);
-        assert_int_equal(mcxt_class_table.stride[(size - 1) / 8], expected.stride);
+        assert_int_equal(mcxt_class_table[(size - 1) / 8].size_class, expected.number);
+        assert_int_equal(mcxt_class_table[(size - 1) / 8].stride, expected.stride);
     }
 }
 

@@ -20,12 +20,14 @@ static MCXT_NORETURN void refuse_to_delete_current(MemoryContext root, const cha
 static inline void destroy_leaf(MemoryContext context) {
     if (context->is_top)
         mcxt_thread.top = NULL;
-    mcxt_try_forget(context);
+    if (mcxt_thread.innermost_try != NULL)
+        mcxt_try_forget(context);
     mcxt_tree_unlink(context);
     /* While its memory is not reused, any use of the context now gets a report. */
     mcxt_close_inline_path(context);
+    bool was_dirty = context->dirty;
     context->dirty = true;
-    mcxt_blocks_destroy_context(context);
+    mcxt_blocks_destroy_context(context, was_dirty);
 }
 
 static MemoryContext first_leaf(MemoryContext context) {

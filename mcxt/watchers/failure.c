@@ -50,20 +50,15 @@ static void *alloc_or_fail(MemoryContext context, size_t size, size_t alignment,
 }
 
 /* Growth counts once: here if it needs no new chunk, and otherwise when that is allocated. */
-static void *resize_or_fail(void *pointer, size_t size, mcxt_block *block, size_t alignment,
-                            mcxt_resize_fallback fallback) {
-    MemoryContext context = block->context;
+static void *resize_or_fail(const mcxt_chunk *chunk, size_t size, bool must_stay) {
+    MemoryContext context = chunk->block->context;
     const mcxt_methods *behind = mcxt_methods_behind(context->methods, MCXT_WATCHER_FAILURE);
-    mcxt_chunk chunk = {.pointer = pointer, .block = block};
-    if (!behind->find(&chunk) || size <= chunk.size)
-        return behind->resize(pointer, size, block, alignment, fallback);
-    void *grown = next_one_fails(context)
-                      ? NULL
-                      : behind->resize(pointer, size, block, alignment, mcxt_decline_resize);
-    if (grown == NULL)
-        return fallback(pointer, size);
-    mcxt_failure_is_due(context);
-    return grown;
+    bool grows = size > chunk->size;
+    void *resized =
+        grows && next_one_fails(context) ? NULL : behind->resize(chunk, size, must_stay);
+    if (grows && resized != NULL)
+        mcxt_failure_is_due(context);
+    return resized;
 }
 
 static void see_every_request(MemoryContext context) { (void)context; }

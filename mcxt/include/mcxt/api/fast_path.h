@@ -40,8 +40,8 @@ typedef struct mcxt_fast_state {
     size_t bump_limit;   /* plain requests up to this size are carved with no header */
     size_t nofree_limit; /* so are nofree requests up to this one */
     size_t class_count;  /* how many sizes, from class_from, get a class */
-    char **freelists;    /* one for each class */
-    size_t list_room;    /* the bytes that the freelists may still take */
+    char **freelists;    /* one for each class, or NULL */
+    ptrdiff_t list_room; /* the bytes that the freelists may still take */
 } mcxt_fast_state;
 
 /*
@@ -59,13 +59,22 @@ typedef struct mcxt_fast_state {
     MCXT_TABLE16(f, n), MCXT_TABLE16(f, (n) + 16), MCXT_TABLE16(f, (n) + 32),                      \
         MCXT_TABLE16(f, (n) + 48)
 
-/** The class, and the stride with its header, of 1 to 1,024 bytes, at index (size - 1) / 8. */
-static const struct {
-    uint16_t size_class[MCXT_INLINE_CLASS_LIMIT / 8];
-    uint16_t stride[MCXT_INLINE_CLASS_LIMIT / 8];
-} mcxt_class_table __attribute__((unused)) = {
-    {MCXT_TABLE64(MCXT_CLASS_OF_WORDS, 1), MCXT_TABLE64(MCXT_CLASS_OF_WORDS, 65)},
-    {MCXT_TABLE64(MCXT_STRIDE_OF_WORDS, 1), MCXT_TABLE64(MCXT_STRIDE_OF_WORDS, 65)}};
+#define MCXT_CLASS_ENTRY(n)                                                                        \
+    {                                                                                              \
+        MCXT_CLASS_OF_WORDS(n) << MCXT_HEADER_CLASS_SHIFT, MCXT_CLASS_OF_WORDS(n),                 \
+            MCXT_STRIDE_OF_WORDS(n)                                                                \
+    }
+
+typedef struct mcxt_class_entry {
+    uint32_t header; /* a header's value, less the size */
+    uint16_t size_class;
+    uint16_t stride; /* the bytes that a chunk takes with its header */
+} mcxt_class_entry;
+
+/** For 1 to 1,024 bytes, at index (size - 1) / 8. */
+static const mcxt_class_entry mcxt_class_table[MCXT_INLINE_CLASS_LIMIT / 8]
+    __attribute__((unused)) = {MCXT_TABLE64(MCXT_CLASS_ENTRY, 1),
+                               MCXT_TABLE64(MCXT_CLASS_ENTRY, 65)};
 
 /*
  * Headers and links are multiplied by one of these when written, and by the other when read. Their
@@ -118,9 +127,10 @@ MCXT_INLINE void *mcxt_fast_carve(mcxt_fast_state *state, size_t size) {
  * Takes a chunk from a class's freelist, or else carves one, and writes its header. It declines a
  * chunk whose address has any of the misaligned bits.
  */
-MCXT_INLINE void *mcxt_fast_take(mcxt_fast_state *state, size_t size_class, size_t stride,
-                                 size_t detail, uintptr_t misaligned) {
-    mcxt_result taken = {state->freelists[size_class]};
+MCXT_INLINE void *mcxt_fast_take(mcxt_fast_state *state, const mcxt_class_entry *entry, size_t size,
+                                 uintptr_t misaligned) {
+    size_t stride = entry->stride;
+    mcxt_result taken = {state->freelists != NULL ? state->freelists[entry->size_class] : NULL};
     if (MCXT_LIKELY(taken.chunk == NULL)) {
         char *header = state->cursor;
         if (MCXT_UNLIKELY((uintptr_t)header + stride > (uintptr_t)state->end ||
@@ -132,11 +142,11 @@ MCXT_INLINE void *mcxt_fast_take(mcxt_fast_state *state, size_t size_class, size
         uint64_t next = mcxt_link_decode(taken.chunk, *(mcxt_word *)(void *)taken.chunk);
         if (MCXT_UNLIKELY((next & MCXT_LINK_CHECK) || ((uintptr_t)taken.chunk & misaligned)))
             return NULL;
-        state->freelists[size_class] = (char *)(uintptr_t)next;
-        state->list_room += stride;
+        state->freelists[entry->size_class] = (char *)(uintptr_t)next;
+        state->list_room += (ptrdiff_t)stride;
     }
-    ((mcxt_word *)(void *)taken.chunk)[-1] = mcxt_header_encode(
-        taken.chunk, state->stamp, (size_class << MCXT_HEADER_CLASS_SHIFT) + detail);
+    ((mcxt_word *)(void *)taken.chunk)[-1] =
+        mcxt_header_encode(taken.chunk, state->stamp, entry->header + size);
     return mcxt_not_null(taken.chunk);
 }
 
@@ -146,8 +156,7 @@ MCXT_INLINE void *mcxt_fast_classed(mcxt_fast_state *state, size_t size) {
     /* No range is wider, but gcc would warn a caller whose size is known to be large. */
     if (index >= MCXT_INLINE_CLASS_LIMIT / 8)
         __builtin_unreachable();
-    return mcxt_fast_take(state, mcxt_class_table.size_class[index], mcxt_class_table.stride[index],
-                          size, 0);
+    return mcxt_fast_take(state, &mcxt_class_table[index], size, 0);
 }
 
 /** The whole fast path of an allocation. */
