@@ -85,6 +85,8 @@ BUILDS = {
     "tsan": _build("clang", "release", ["-fsanitize=thread"], _SANITIZED),
     "checking_tsan": _build("clang", "checking", ["-fsanitize=thread"], _SANITIZED),
     "release_asan": _build("clang", "release", _ASAN_UBSAN, _SANITIZED),
+    "probes": _build("gcc", copts = ["-DMCXT_PATH_PROBES", "-fexceptions"]),
+    "portable": _build("gcc", copts = ["-DMCXT_PATH_PROBES", "-DMCXT_OS_PORTABLE"]),
     "libfuzzer": _libfuzzer("release"),
     "libfuzzer_checking": _libfuzzer("checking"),
     "afl": _afl("release"),

@@ -2,7 +2,7 @@
 # from the repository's root, with OSS-Fuzz's variables set.
 
 TARGETS := paths tree failure misuse
-LIBRARY := $(filter-out mcxt/bench/% mcxt/examples/% mcxt/test/%,$(wildcard mcxt/*/*.c))
+LIBRARY := $(filter-out mcxt/bench/% mcxt/examples/% mcxt/test/%,$(wildcard mcxt/*/*.c mcxt/*/*/*.c))
 HARNESS := $(filter-out %/mutator.c,$(wildcard fuzz/harness/*.c))
 FLAGS := -std=c11 -D_GNU_SOURCE -DMCXT_PATH_PROBES -I. -Imcxt/include -pthread -MMD
 

@@ -6,6 +6,8 @@ mcxt_layer(
     hdrs = glob(["*.h"]),
     visibility = ["//mcxt:__pkg__"],
     deps = [
+        "//mcxt/base",
         "//mcxt/errors",
+        "//mcxt/os/shared",
     ],
 )

@@ -1,50 +1,40 @@
 /* Named structures: a list of entries, newest first. */
 #include "mcxt/shmem/segment.h"
 
-/*
- * Reads the view's newest entry, and leaves a view of what lies below its structure. So every walk
- * ends, and no two structures that it finds overlap.
- */
-static bool take_newest_entry(ShmemSegment segment, mcxt_shmem_view *view,
-                              mcxt_shmem_struct *structure) {
-    if (view->newest == 0)
+bool ShmemSegmentTryWalk(ShmemSegment segment, ShmemVisitor visitor, void *arg) {
+    mcxt_shmem_view view;
+    if (!mcxt_shmem_given(segment != NULL, "segment", "ShmemSegmentWalk") ||
+        !mcxt_shmem_given(visitor != NULL, "visitor", "ShmemSegmentWalk") ||
+        !mcxt_shmem_look(segment, &view))
         return false;
-    mcxt_shmem_read_entry(segment, view->newest, view->top, structure);
-    *view = (mcxt_shmem_view){structure->offset, structure->older};
-    return true;
-}
-
-void mcxt_shmem_audit(ShmemSegment segment) {
-    mcxt_shmem_view view = mcxt_shmem_look(segment);
-    mcxt_shmem_struct structure;
-    while (take_newest_entry(segment, &view, &structure))
-        continue;
-}
-
-bool ShmemSegmentWalk(ShmemSegment segment, ShmemVisitor visitor, void *arg) {
-    mcxt_shmem_require(segment != NULL, "segment", "ShmemSegmentWalk");
-    mcxt_shmem_require(visitor != NULL, "visitor", "ShmemSegmentWalk");
-    mcxt_shmem_view view = mcxt_shmem_look(segment);
-    mcxt_shmem_struct structure;
-    while (take_newest_entry(segment, &view, &structure)) {
+    while (view.newest != 0) {
+        mcxt_shmem_struct structure;
+        if (!mcxt_shmem_take_newest(segment, &view, &structure))
+            return false;
         ShmemStructInfo info = {structure.name, structure.offset, structure.size, structure.ready};
         if (!visitor(&info, arg))
-            return false;
+            break;
     }
     return true;
 }
 
-/* Searches the entries that are newer than the one that an earlier search began with. */
-static bool search_index(ShmemSegment segment, mcxt_shmem_view view, uint64_t searched,
-                         const char *name, mcxt_shmem_struct *structure) {
-    while (view.newest != searched && take_newest_entry(segment, &view, structure)) {
+/* As mcxt_shmem_find, for only what has been added since the view was taken. */
+static bool find_among_newer(ShmemSegment segment, const char *name, mcxt_shmem_view *view,
+                             mcxt_shmem_struct *structure) {
+    uint64_t searched = view->newest;
+    if (!mcxt_shmem_look(segment, view))
+        return false;
+    for (mcxt_shmem_view rest = *view; rest.newest != searched;) {
+        if (!mcxt_shmem_take_newest(segment, &rest, structure))
+            return false;
         if (strcmp(structure->name, name) == 0)
             return true;
     }
-    return false;
+    structure->at = 0;
+    return true;
 }
 
-/* Allocates the structure and names it, in one step. Fails if anything was allocated meanwhile. */
+/* Allocates the structure and names it, in one step. False if anything was allocated meanwhile. */
 static bool publish_entry(ShmemSegment segment, mcxt_shmem_view view,
                           const mcxt_shmem_struct *structure) {
     mcxt_shmem_entry *entry = mcxt_shmem_entry_at(segment, structure->at);
@@ -54,73 +44,87 @@ static bool publish_entry(ShmemSegment segment, mcxt_shmem_view view,
     atomic_store(&entry->state, structure->ready ? MCXT_SHMEM_READY : MCXT_SHMEM_UNTOUCHED);
     memcpy(entry->name, structure->name, sizeof entry->name);
     uint64_t top = view.top;
-    if (!atomic_compare_exchange_strong(&mcxt_shmem_header_of(segment)->top, &top,
-                                        structure->at | MCXT_SHMEM_PUBLISHING))
-        return false;
-    mcxt_shmem_look(segment);
-    return true;
+    return atomic_compare_exchange_strong(&mcxt_shmem_header_of(segment)->top, &top,
+                                          structure->at | MCXT_SHMEM_PUBLISHING);
 }
 
-/* Returns true if it added the wanted structure. Losing a race for a name wastes only an entry. */
+/* Losing a race for a name wastes only an entry. */
 static bool find_or_add_entry(ShmemSegment segment, mcxt_shmem_struct wanted,
-                              mcxt_shmem_struct *structure) {
-    for (uint64_t searched = 0;;) {
-        mcxt_shmem_view view = mcxt_shmem_look(segment);
-        if (search_index(segment, view, searched, wanted.name, structure))
-            return false;
-        searched = view.newest;
+                              mcxt_shmem_struct *structure, bool *found) {
+    mcxt_shmem_view view;
+    if (!mcxt_shmem_find(segment, wanted.name, &view, structure))
+        return false;
+    while (structure->at == 0) {
         size_t entry_space = wanted.at == 0 ? sizeof(mcxt_shmem_entry) : 0;
         wanted.offset = mcxt_shmem_place(segment, view.top + entry_space, wanted.size);
         if (wanted.offset == 0)
-            mcxt_raise(MCXT_ERROR_OUT_OF_MEMORY,
-                       "not enough shared memory for data structure \"%s\" (%zu bytes requested)",
-                       wanted.name, wanted.size);
-        if (wanted.at == 0) {
-            wanted.at = mcxt_shmem_carve(segment, entry_space);
-        } else if (publish_entry(segment, view, &wanted)) {
+            return MCXT_SHMEM_FAIL(
+                MCXT_ERROR_OUT_OF_MEMORY,
+                "not enough shared memory for data structure \"%s\" (%zu bytes requested)",
+                wanted.name, wanted.size);
+        if (wanted.at != 0 && publish_entry(segment, view, &wanted)) {
             *structure = wanted;
-            return true;
+            *found = false;
+            return mcxt_shmem_look(segment, &view);
         }
+        if ((wanted.at == 0 && !mcxt_shmem_carve(segment, entry_space, &wanted.at)) ||
+            !find_among_newer(segment, wanted.name, &view, structure))
+            return false;
     }
+    *found = true;
+    return true;
 }
 
-static void *obtain_struct(ShmemSegment segment, const char *name, size_t size, bool *found,
-                           ShmemInitializer initialize, void *arg) {
+static bool obtain_struct(ShmemSegment segment, const char *name, size_t size, bool *found,
+                          mcxt_shmem_initializer initializer, mcxt_shmem_struct *structure) {
     size_t length = name != NULL ? strnlen(name, MCXT_SHMEM_NAME_MAX + 1) : 0;
     if (length == 0 || length > MCXT_SHMEM_NAME_MAX)
-        mcxt_raise(MCXT_ERROR_INVALID_ARGUMENT,
-                   "the name of a shared data structure must have 1 to %d bytes",
-                   MCXT_SHMEM_NAME_MAX);
-    mcxt_shmem_struct wanted = {.size = size, .ready = initialize == NULL};
+        return MCXT_SHMEM_FAIL(MCXT_ERROR_INVALID_ARGUMENT,
+                               "the name of a shared data structure must have 1 to %d bytes",
+                               MCXT_SHMEM_NAME_MAX);
+    mcxt_shmem_struct wanted = {.size = size,
+                                .ready = initializer.plain == NULL && initializer.fallible == NULL};
     memcpy(wanted.name, name, length);
+    if (!find_or_add_entry(segment, wanted, structure, found))
+        return false;
+    if (structure->size != size)
+        return MCXT_SHMEM_FAIL(MCXT_ERROR_INVALID_SIZE,
+                               "ShmemIndex entry size is wrong for data structure \"%s\": expected "
+                               "%zu, actual %zu",
+                               name, size, structure->size);
+    return structure->ready || mcxt_shmem_initialize(segment, structure, found, initializer);
+}
+
+void *mcxt_shmem_obtain(ShmemSegment segment, const char *name, size_t size, bool *found,
+                        mcxt_shmem_initializer initializer) {
     mcxt_shmem_struct structure;
-    bool is_first = find_or_add_entry(segment, wanted, &structure);
-    if (structure.size != size)
-        mcxt_raise(MCXT_ERROR_INVALID_SIZE,
-                   "ShmemIndex entry size is wrong for data structure \"%s\": expected %zu, "
-                   "actual %zu",
-                   name, size, structure.size);
-    if (!structure.ready)
-        is_first = mcxt_shmem_initialize(segment, &structure, initialize, arg);
-    *found = !is_first;
-    return segment->base + structure.offset;
+    bool was_there = false;
+    if (!obtain_struct(segment, name, size, &was_there, initializer, &structure))
+        return NULL;
+    if (found != NULL)
+        *found = was_there;
+    return segment->memory.base + structure.offset;
 }
 
-void *ShmemSegmentInitStruct(ShmemSegment segment, const char *name, size_t size, bool *found) {
-    mcxt_shmem_require(segment != NULL, "segment", "ShmemSegmentInitStruct");
-    mcxt_shmem_require(found != NULL, "found", "ShmemSegmentInitStruct");
-    return obtain_struct(segment, name, size, found, NULL, NULL);
+void *ShmemSegmentTryInitStruct(ShmemSegment segment, const char *name, size_t size, bool *found) {
+    if (!mcxt_shmem_given(segment != NULL, "segment", "ShmemSegmentInitStruct") ||
+        !mcxt_shmem_given(found != NULL, "found", "ShmemSegmentInitStruct"))
+        return NULL;
+    return mcxt_shmem_obtain(segment, name, size, found, (mcxt_shmem_initializer){0});
 }
 
-void *ShmemInitStruct(const char *name, size_t size, bool *found) {
-    mcxt_shmem_require(found != NULL, "found", "ShmemInitStruct");
-    return obtain_struct(mcxt_shmem_default_for("ShmemInitStruct"), name, size, found, NULL, NULL);
+void *ShmemTryInitStruct(const char *name, size_t size, bool *found) {
+    if (!mcxt_shmem_given(found != NULL, "found", "ShmemInitStruct"))
+        return NULL;
+    ShmemSegment segment = mcxt_shmem_default_for("ShmemInitStruct");
+    return segment != NULL ? ShmemSegmentTryInitStruct(segment, name, size, found) : NULL;
 }
 
-void *ShmemSegmentInitStructWith(ShmemSegment segment, const char *name, size_t size,
-                                 ShmemInitializer initialize, void *arg) {
-    mcxt_shmem_require(segment != NULL, "segment", "ShmemSegmentInitStructWith");
-    mcxt_shmem_require(initialize != NULL, "initializer", "ShmemSegmentInitStructWith");
-    bool found;
-    return obtain_struct(segment, name, size, &found, initialize, arg);
+void *ShmemSegmentTryInitStructWith(ShmemSegment segment, const char *name, size_t size,
+                                    ShmemTryInitializer initialize, void *arg) {
+    if (!mcxt_shmem_given(segment != NULL, "segment", "ShmemSegmentTryInitStructWith") ||
+        !mcxt_shmem_given(initialize != NULL, "initializer", "ShmemSegmentTryInitStructWith"))
+        return NULL;
+    return mcxt_shmem_obtain(segment, name, size, NULL,
+                             (mcxt_shmem_initializer){.fallible = initialize, .arg = arg});
 }

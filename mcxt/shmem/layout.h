@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#include "mcxt/base/compiler.h"
+#include <mcxt/mcxt.h>
 
 #define MCXT_SHMEM_MAGIC "mcxtshm"
 #define MCXT_SHMEM_VERSION 1

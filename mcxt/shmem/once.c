@@ -1,116 +1,156 @@
 /*
- * Running a structure's initialiser to its end exactly once.
+ * Running a structure's initialiser to its end exactly once, under a lock on its entry's first byte.
  *
- * The runner holds a POSIX record lock on the first byte of the entry. The kernel drops it when the
- * process dies, fork does not pass it on, and unlike a robust mutex it is the same for every C
- * library and word size. But it belongs to the whole process, and closing any descriptor of the
- * file drops it; so threads take turns, both to lock and to close.
+ * The lock ends however the initialiser does, with one exception: C can't see a longjmp pass, nor a
+ * C++ exception unless it is compiled with -fexceptions. Such a jump leaves the lock held and our
+ * PG_TRY open, until the program calls ShmemAbandonInitializers.
  */
-#include <errno.h>
-#include <fcntl.h>
-#include <pthread.h>
-#include <unistd.h>
-
 #include "mcxt/shmem/segment.h"
 
+#define ABANDON_ADVICE "call ShmemAbandonInitializers where that is caught"
+
+/* The note on an initialiser's lock. It outlives the stack frames that it describes. */
 typedef struct running_initializer {
-    ShmemSegment segment;
-    size_t entry;
     const struct running_initializer *outer;
+    size_t depth;              /* 1 for a thread's outermost */
+    uintptr_t frame;           /* of the function that calls the initialiser */
+    uintptr_t own_try;         /* the address of our PG_TRY around it */
+    mcxt_try_frame *outer_try; /* the innermost one before that */
 } running_initializer;
 
-static MCXT_THREAD_LOCAL const running_initializer *innermost_initializer;
-static pthread_mutex_t file_turn = PTHREAD_MUTEX_INITIALIZER;
-static pthread_once_t file_turn_prepared = PTHREAD_ONCE_INIT;
-
-/* The thread whose turn it was may not exist in the child. */
-static void reset_file_turn(void) {
-    pthread_mutex_init(&file_turn, NULL);
-    if (innermost_initializer != NULL)
-        pthread_mutex_lock(&file_turn);
+static size_t initializer_depth(void) {
+    const running_initializer *running = mcxt_os_shared_note();
+    return running != NULL ? running->depth : 0;
 }
 
-static void prepare_file_turn(void) { pthread_atfork(NULL, NULL, reset_file_turn); }
-
-/* Returns the thread's cancellation state: a thread cancelled in its turn would keep it. */
-static int take_file_turn(void) {
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    pthread_once(&file_turn_prepared, prepare_file_turn);
-    if (innermost_initializer == NULL)
-        pthread_mutex_lock(&file_turn);
-    return cancel_state;
+static mcxt_try_frame *innermost_try_frame(void) {
+    mcxt_try_frame frame;
+    mcxt_try_enter(&frame);
+    mcxt_try_leave(&frame);
+    return frame.outer;
 }
 
-static void end_file_turn(int cancel_state) {
-    if (innermost_initializer == NULL)
-        pthread_mutex_unlock(&file_turn);
-    pthread_setcancelstate(cancel_state, &cancel_state);
+/* Keeps the next error from jumping into a function that has gone. */
+static void close_abandoned_try(const running_initializer *running) {
+    if ((uintptr_t)innermost_try_frame() == running->own_try)
+        mcxt_try_leave(&(mcxt_try_frame){.outer = running->outer_try});
 }
 
-void mcxt_shmem_close(int file) {
-    int cancel_state = take_file_turn();
-    close(file);
-    end_file_turn(cancel_state);
-}
-
-void mcxt_shmem_refuse_in_initializer(const char *operation) {
-    if (innermost_initializer != NULL)
-        mcxt_raise(MCXT_ERROR_INVALID_OPERATION,
-                   "%s called from the initializer of a shared data structure", operation);
-}
-
-static void refuse_initializer_cycle(ShmemSegment segment, const mcxt_shmem_struct *structure) {
-    for (const running_initializer *each = innermost_initializer; each != NULL;
-         each = each->outer) {
-        if (each->entry == structure->at && each->segment->inode == segment->inode &&
-            each->segment->device == segment->device)
-            mcxt_raise(MCXT_ERROR_INVALID_OPERATION,
-                       "data structure \"%s\" is needed by its own initializer", structure->name);
+size_t ShmemAbandonInitializers(size_t keep) {
+    size_t abandoned = 0;
+    for (; initializer_depth() > keep; abandoned++) {
+        close_abandoned_try(mcxt_os_shared_note());
+        mcxt_os_shared_unlock();
     }
+    return abandoned;
 }
 
-static bool set_entry_lock(ShmemSegment segment, size_t entry, short type) {
-    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)entry, .l_len = 1};
-    while (fcntl(segment->file, F_SETLKW, &lock) != 0) {
-        if (errno != EINTR)
-            return false;
-    }
-    return true;
+/*
+ * Whether this thread's stack shows that it has left its innermost initialiser. A deep caller hides
+ * that, and a fiber's stack can mimic it, so the answer only chooses between two errors.
+ */
+static bool has_left_initializer(void) {
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    const running_initializer *innermost = mcxt_os_shared_note();
+    const running_initializer *each = innermost;
+    for (; each != NULL && !mcxt_os_frame_is_deeper(here, each->frame); each = each->outer)
+        close_abandoned_try(each);
+    return each != innermost;
 }
 
-static bool lock_and_initialize(ShmemSegment segment, const mcxt_shmem_struct *structure,
-                                ShmemInitializer initialize, void *arg) {
-    if (!set_entry_lock(segment, structure->at, F_WRLCK))
-        mcxt_shmem_failed(segment, "lock", errno);
+/* Fails for something that an initialiser may not do. The message is the three texts in turn. */
+static bool refuse_in_initializer(const char *before, const char *subject, const char *after) {
+    if (has_left_initializer())
+        return MCXT_SHMEM_FAIL(MCXT_ERROR_INVALID_OPERATION,
+                               "an exception or longjmp left the initializer of a shared data "
+                               "structure, which is still locked: " ABANDON_ADVICE);
+    return MCXT_SHMEM_FAIL(MCXT_ERROR_INVALID_OPERATION,
+                           "%s%s%s (if an exception or longjmp left it, " ABANDON_ADVICE ")",
+                           before, subject, after);
+}
+
+bool mcxt_shmem_outside_initializer(const char *operation) {
+    return initializer_depth() == 0 ||
+           refuse_in_initializer("", operation,
+                                 " called from the initializer of a shared data structure");
+}
+
+static bool lock_entry(ShmemSegment segment, const mcxt_shmem_struct *structure) {
+    running_initializer running = {.outer = mcxt_os_shared_note(),
+                                   .depth = initializer_depth() + 1};
+    int error = mcxt_os_shared_lock(&segment->memory, structure->at, sizeof running);
+    if (error == EALREADY)
+        return refuse_in_initializer("data structure \"", structure->name,
+                                     "\" is needed by its own initializer");
+    if (error == 0)
+        *(running_initializer *)mcxt_os_shared_note() = running;
+    return mcxt_shmem_did(segment, "lock", error);
+}
+
+/* It has a frame of its own, below any that a caller at the old depth would reach. */
+__attribute__((noinline)) static bool
+call_initializer(void *memory, const mcxt_shmem_struct *structure,
+                 const mcxt_shmem_initializer *initializer, mcxt_try_frame *outer_try) {
+    running_initializer *running = mcxt_os_shared_note();
+    running->frame = (uintptr_t)__builtin_frame_address(0);
+    running->own_try = (uintptr_t)innermost_try_frame();
+    running->outer_try = outer_try;
+    if (initializer->plain != NULL)
+        initializer->plain(memory, structure->size, initializer->arg);
+    if (initializer->fallible == NULL ||
+        initializer->fallible(memory, structure->size, initializer->arg))
+        return true;
+    return MCXT_SHMEM_FAIL(MCXT_ERROR_USER, "the initializer of data structure \"%s\" failed",
+                           structure->name);
+}
+
+static bool run_initializer(void *memory, const mcxt_shmem_struct *structure,
+                            const mcxt_shmem_initializer *initializer) {
+    mcxt_try_frame *volatile outer_try = innermost_try_frame();
+    volatile bool finished = false;
+    PG_TRY();
+    { finished = call_initializer(memory, structure, initializer, outer_try); }
+    PG_CATCH();
+    { /* The error stays recorded, for our caller to return or raise again. */ }
+    PG_END_TRY();
+    if (!finished)
+        errno = ECANCELED;
+    return finished;
+}
+
+/* This releases our own lock, and any that a jump out of an inner initialiser has left. */
+static void unlock_down_to(const size_t *depth) {
+    int error = errno;
+    while (initializer_depth() > *depth)
+        mcxt_os_shared_unlock();
+    errno = error;
+}
+
+bool mcxt_shmem_initialize(ShmemSegment segment, const mcxt_shmem_struct *structure, bool *found,
+                           mcxt_shmem_initializer initializer) {
+    __attribute__((cleanup(unlock_down_to))) size_t depth = initializer_depth();
+    if (!lock_entry(segment, structure))
+        return false;
     _Atomic uint32_t *state = &mcxt_shmem_entry_at(segment, structure->at)->state;
     uint32_t old_state = atomic_load(state);
-    if (old_state == MCXT_SHMEM_READY)
-        return false;
+    *found = old_state == MCXT_SHMEM_READY;
+    if (*found)
+        return true;
     atomic_store(state, MCXT_SHMEM_STARTED);
+    char *memory = segment->memory.base + structure->offset;
     if (old_state != MCXT_SHMEM_UNTOUCHED)
-        memset(segment->base + structure->offset, 0, structure->size);
-    if (initialize != NULL)
-        initialize(segment->base + structure->offset, structure->size, arg);
-    atomic_store(state, MCXT_SHMEM_READY);
-    return true;
-}
-
-bool mcxt_shmem_initialize(ShmemSegment segment, const mcxt_shmem_struct *structure,
-                           ShmemInitializer initialize, void *arg) {
-    refuse_initializer_cycle(segment, structure);
-    volatile bool was_first = false;
-    int cancel_state = take_file_turn();
-    running_initializer running = {segment, structure->at, innermost_initializer};
-    innermost_initializer = &running;
-    PG_TRY();
-    { was_first = lock_and_initialize(segment, structure, initialize, arg); }
-    PG_FINALLY();
-    {
-        set_entry_lock(segment, structure->at, F_UNLCK);
-        innermost_initializer = running.outer;
-        end_file_turn(cancel_state);
+        memset(memory, 0, structure->size);
+    if (!run_initializer(memory, structure, &initializer))
+        return false;
+    if (initializer_depth() > depth) {
+        atomic_store(state, MCXT_SHMEM_READY);
+        return true;
     }
-    PG_END_TRY();
-    return was_first;
+    /* The lock has gone, as it has in a child of fork. Only its holder can finish the structure. */
+    return lock_entry(segment, structure) &&
+           (atomic_load(state) == MCXT_SHMEM_READY ||
+            MCXT_SHMEM_FAIL(MCXT_ERROR_INVALID_OPERATION,
+                            "the initializer of data structure \"%s\" returned without its lock, "
+                            "after fork or ShmemAbandonInitializers",
+                            structure->name));
 }

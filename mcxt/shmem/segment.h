@@ -1,23 +1,25 @@
 /*
  * What the parts of shared memory share. Another process can write anything in a segment at any
  * time, so each value is read once, into private memory, and checked before it is used.
+ *
+ * Nothing here raises an error. A function that fails records the error, sets errno, and returns
+ * false or NULL; raising.c turns that into a jump.
  */
 #ifndef MCXT_SHMEM_SEGMENT_H
 #define MCXT_SHMEM_SEGMENT_H
 
-#include <limits.h>
+#include <errno.h>
+#include <string.h>
 
+#include "mcxt/base/arithmetic.h"
 #include "mcxt/errors/errors.h"
+#include "mcxt/os/shared/shared.h"
 #include "mcxt/shmem/layout.h"
 
 typedef struct ShmemSegmentData {
-    char *base;
-    size_t size;
+    mcxt_os_shared memory;
     size_t buffer_alignment;
-    int file; /* kept for its locks */
-    uint64_t device;
-    uint64_t inode;
-    char name[NAME_MAX + 1];
+    _Atomic(struct mcxt_shmem_table *) table; /* see table.c */
 } ShmemSegmentData;
 
 /** A checked copy of an entry. */
@@ -37,11 +39,11 @@ typedef struct mcxt_shmem_view {
 } mcxt_shmem_view;
 
 static inline mcxt_shmem_header *mcxt_shmem_header_of(ShmemSegment segment) {
-    return (mcxt_shmem_header *)(void *)segment->base;
+    return (mcxt_shmem_header *)(void *)segment->memory.base;
 }
 
 static inline mcxt_shmem_entry *mcxt_shmem_entry_at(ShmemSegment segment, size_t at) {
-    return (mcxt_shmem_entry *)(void *)(segment->base + at);
+    return (mcxt_shmem_entry *)(void *)(segment->memory.base + at);
 }
 
 /** The bytes that an allocation takes. An empty one takes some, to be distinct. */
@@ -51,77 +53,111 @@ static inline size_t mcxt_shmem_alignment(ShmemSegment segment, size_t size) {
     return size >= MCXT_BUFFER_SIZE ? segment->buffer_alignment : 8;
 }
 
-/** Raises an error if an argument is NULL. */
-static inline void mcxt_shmem_require(bool is_given, const char *argument, const char *operation) {
-    if (!is_given)
-        mcxt_raise(MCXT_ERROR_INVALID_ARGUMENT, "%s called with NULL %s", operation, argument);
+/** The segment's name, for messages. */
+static inline const char *mcxt_shmem_name(ShmemSegment segment) {
+    return segment->memory.name[0] != '\0' ? segment->memory.name : "(anonymous)";
+}
+
+/** Records an error with this code and message, and is false. */
+#define MCXT_SHMEM_FAIL(code, ...)                                                                 \
+    (mcxt_error_record(code, __VA_ARGS__),                                                         \
+     errno = (code) == MCXT_ERROR_OUT_OF_MEMORY ? ENOMEM : EINVAL, (bool)false)
+
+/** Fails with MCXT_ERROR_INVALID_SEGMENT. The text follows the segment's name. */
+#define MCXT_SHMEM_REFUSE(segment, format, ...)                                                    \
+    MCXT_SHMEM_FAIL(MCXT_ERROR_INVALID_SEGMENT, "shared memory segment \"%s\" " format,            \
+                    mcxt_shmem_name(segment), __VA_ARGS__)
+
+/** Fails if an argument is NULL. */
+static inline bool mcxt_shmem_given(bool is_given, const char *argument, const char *operation) {
+    return is_given || MCXT_SHMEM_FAIL(MCXT_ERROR_INVALID_ARGUMENT, "%s called with NULL %s",
+                                       operation, argument);
+}
+
+/** Takes the result of a call to the os layer, and fails with MCXT_ERROR_SYSTEM unless it is 0. */
+static inline bool mcxt_shmem_did(ShmemSegment segment, const char *action, int error) {
+    if (error == 0)
+        return true;
+    mcxt_error_record(MCXT_ERROR_SYSTEM, "could not %s shared memory segment \"%s\": %s", action,
+                      mcxt_shmem_name(segment), strerror(error));
+    errno = error;
+    return false;
 }
 
 /* handle.c */
 
-/** The default segment; an error if there is none. */
+/** The default segment. Fails if there is none. */
 ShmemSegment mcxt_shmem_default_for(const char *operation);
 
-/** Raises MCXT_ERROR_SYSTEM for a call that failed with this errno. */
-MCXT_NORETURN void mcxt_shmem_failed(ShmemSegment segment, const char *action, int error);
-
-/** Raises MCXT_ERROR_INVALID_SEGMENT. The text follows the segment's name. */
-MCXT_NORETURN void mcxt_shmem_refuse(ShmemSegment segment, const char *format, ...)
-    MCXT_PRINTF(2, 3);
-
-/* file.c */
-
-/** Whether every mapping on this machine can give buffers this alignment. */
-bool mcxt_shmem_is_buffer_alignment(size_t alignment);
+/* open.c */
 
 /** Checks a name, and gives it to the handle. */
-void mcxt_shmem_set_name(ShmemSegment segment, const char *name);
+bool mcxt_shmem_set_name(ShmemSegment segment, const char *name);
 
-/*
- * These map the handle's segment. They return false, with nothing held, if the name is taken or
- * missing. After an error, the caller must release the handle.
- */
-void mcxt_shmem_create_anonymous(ShmemSegment segment, size_t size, size_t buffer_alignment);
-bool mcxt_shmem_create_named(ShmemSegment segment, size_t size, size_t buffer_alignment,
-                             unsigned mode);
-bool mcxt_shmem_open_named(ShmemSegment segment, bool any_owner);
-
-/** Unmaps and closes whatever the handle holds. */
-void mcxt_shmem_release(ShmemSegment segment);
+/** These fill an empty handle. After a failure, the caller must close its memory. */
+bool mcxt_shmem_create(ShmemSegment segment, const char *name, size_t size,
+                       const ShmemOptions *options);
+bool mcxt_shmem_attach(ShmemSegment segment, const char *name, const ShmemOptions *options);
 
 /* space.c */
 
 /** Looks at the segment, first completing any publication that is under way. */
-mcxt_shmem_view mcxt_shmem_look(ShmemSegment segment);
+bool mcxt_shmem_look(ShmemSegment segment, mcxt_shmem_view *view);
 
 /** Copies the entry at an offset. It and its structure must end by the limit. */
-void mcxt_shmem_read_entry(ShmemSegment segment, uint64_t at, size_t limit,
+bool mcxt_shmem_read_entry(ShmemSegment segment, uint64_t at, size_t limit,
                            mcxt_shmem_struct *copy);
+
+/**
+ * Reads the view's newest entry, and leaves a view of what lies below its structure. So every walk
+ * ends, and no two structures that it finds overlap.
+ */
+bool mcxt_shmem_take_newest(ShmemSegment segment, mcxt_shmem_view *view,
+                            mcxt_shmem_struct *structure);
 
 /** The offset that an allocation would get with the top here, or 0 if it would not fit. */
 size_t mcxt_shmem_place(ShmemSegment segment, size_t top, size_t size);
 
-/** Allocates. Returns the offset, or 0 if there is no room. */
-size_t mcxt_shmem_carve(ShmemSegment segment, size_t size);
+/** Allocates. The offset is 0 if there is no room, which is not a failure. */
+bool mcxt_shmem_carve(ShmemSegment segment, size_t size, size_t *offset);
+
+#ifdef MCXT_PATH_PROBES
+/** How many entries have been read, as a measure of work. */
+extern _Atomic size_t mcxt_probe_entries_read;
+#endif
+
+/* table.c */
+
+/**
+ * Looks at the segment, and searches all that the view holds for a name. If it is missing,
+ * structure->at is 0.
+ */
+bool mcxt_shmem_find(ShmemSegment segment, const char *name, mcxt_shmem_view *view,
+                     mcxt_shmem_struct *structure);
+
+/** Frees the handle's tables. */
+void mcxt_shmem_free_tables(ShmemSegment segment);
 
 /* index.c */
 
-/** Raises an error unless the top and every entry are sound. */
-void mcxt_shmem_audit(ShmemSegment segment);
+/** A call of an initialiser of either type. With neither, a structure is ready as zeros. */
+typedef struct mcxt_shmem_initializer {
+    ShmemInitializer plain;
+    ShmemTryInitializer fallible;
+    void *arg;
+} mcxt_shmem_initializer;
+
+/** Finds or creates a structure, and sees that it is ready. */
+void *mcxt_shmem_obtain(ShmemSegment segment, const char *name, size_t size, bool *found,
+                        mcxt_shmem_initializer initializer);
 
 /* once.c */
 
-/**
- * Makes a structure ready, with an initialiser or, if that is NULL, as zeros. Returns false if
- * another caller did so first.
- */
-bool mcxt_shmem_initialize(ShmemSegment segment, const mcxt_shmem_struct *structure,
-                           ShmemInitializer initialize, void *arg);
+/** Makes a structure ready. Sets found if another caller did so first. */
+bool mcxt_shmem_initialize(ShmemSegment segment, const mcxt_shmem_struct *structure, bool *found,
+                           mcxt_shmem_initializer initializer);
 
-/** Raises an error inside an initialiser, whose lock the closing of a file could drop. */
-void mcxt_shmem_refuse_in_initializer(const char *operation);
-
-/** Closes a segment's file, once no thread holds a lock that this could drop. */
-void mcxt_shmem_close(int file);
+/** Fails inside an initialiser, whose lock the closing of a file could drop. */
+bool mcxt_shmem_outside_initializer(const char *operation);
 
 #endif

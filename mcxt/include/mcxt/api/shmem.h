@@ -41,12 +41,6 @@ MCXT_API ShmemSegment ShmemCreate(const char *name, size_t size, const ShmemOpti
 /** Attaches to a named segment, at any address. The options may be NULL. */
 MCXT_API ShmemSegment ShmemAttach(const char *name, const ShmemOptions *options);
 
-/** As ShmemCreate, but returns NULL on failure; errno and mcxt_error_message say why. */
-MCXT_API ShmemSegment ShmemTryCreate(const char *name, size_t size, const ShmemOptions *options);
-
-/** As ShmemAttach, but returns NULL on failure; errno and mcxt_error_message say why. */
-MCXT_API ShmemSegment ShmemTryAttach(const char *name, const ShmemOptions *options);
-
 /** Unmaps a segment from this process and frees the handle. NULL is ignored. */
 MCXT_API void ShmemDetach(ShmemSegment segment);
 
@@ -89,8 +83,9 @@ MCXT_API void *ShmemSegmentInitStruct(ShmemSegment segment, const char *name, si
                                       bool *found);
 
 /**
- * Fills in a zeroed structure. It must return or raise an mcxt error. It may allocate and
- * initialise other structures, but not create, attach or detach a segment.
+ * Fills in a zeroed structure. It may allocate and initialise other structures, but not create,
+ * attach or detach a segment. It may return, raise an mcxt error or end its thread; after a C++
+ * exception or a longjmp out of it, call ShmemAbandonInitializers.
  */
 typedef void (*ShmemInitializer)(void *structure, size_t size, void *arg);
 
@@ -100,6 +95,14 @@ typedef void (*ShmemInitializer)(void *structure, size_t size, void *arg);
  */
 MCXT_API void *ShmemSegmentInitStructWith(ShmemSegment segment, const char *name, size_t size,
                                           ShmemInitializer initialize, void *arg);
+
+/**
+ * Unlocks the structures whose initialisers this thread has left by a C++ exception or a longjmp,
+ * so that the next caller starts afresh. Call it where the jump lands, before anything else of
+ * mcxt's. keep is the number of initialisers that the caller is still inside, usually 0. Returns
+ * how many it abandoned, which may be none.
+ */
+MCXT_API size_t ShmemAbandonInitializers(size_t keep);
 
 /** The offset of a pointer into the segment's allocated part. Any other but NULL is an error. */
 MCXT_API ShmemOffset ShmemPointerToOffset(ShmemSegment segment, const void *pointer);
@@ -126,5 +129,62 @@ typedef bool (*ShmemVisitor)(const ShmemStructInfo *info, void *arg);
 
 /** Lists the named structures, newest first. Returns false if the visitor stopped it. */
 MCXT_API bool ShmemSegmentWalk(ShmemSegment segment, ShmemVisitor visitor, void *arg);
+
+/*
+ * The Try forms never raise an error. Each returns NULL or false where the function that it is named
+ * after would raise one; errno, mcxt_error_code and mcxt_error_message then say why.
+ */
+
+/** As ShmemCreate, but returns NULL on failure. */
+MCXT_API ShmemSegment ShmemTryCreate(const char *name, size_t size, const ShmemOptions *options);
+
+/** As ShmemAttach, but returns NULL on failure. */
+MCXT_API ShmemSegment ShmemTryAttach(const char *name, const ShmemOptions *options);
+
+/** As ShmemDetach, but returns false on failure; the handle is then still valid. */
+MCXT_API bool ShmemTryDetach(ShmemSegment segment);
+
+/** As ShmemRemove, but returns false on failure. A missing name is none; existed may be NULL. */
+MCXT_API bool ShmemTryRemove(const char *name, bool *existed);
+
+/** As ShmemAlloc, but returns NULL on any failure, where ShmemAllocNoError does on only one. */
+MCXT_API void *ShmemTryAlloc(size_t size);
+
+/** As ShmemInitStruct, but returns NULL on failure. */
+MCXT_API void *ShmemTryInitStruct(const char *name, size_t size, bool *found);
+
+/** ShmemTryAlloc in the given segment. */
+MCXT_API void *ShmemSegmentTryAlloc(ShmemSegment segment, size_t size);
+
+/** ShmemTryInitStruct in the given segment. */
+MCXT_API void *ShmemSegmentTryInitStruct(ShmemSegment segment, const char *name, size_t size,
+                                         bool *found);
+
+/** As ShmemInitializer, but it may also fail by returning false. */
+typedef bool (*ShmemTryInitializer)(void *structure, size_t size, void *arg);
+
+/**
+ * As ShmemSegmentInitStructWith, but returns NULL on failure. If the initialiser returned false or
+ * raised an error, errno is ECANCELED, and the next caller starts afresh.
+ */
+MCXT_API void *ShmemSegmentTryInitStructWith(ShmemSegment segment, const char *name, size_t size,
+                                             ShmemTryInitializer initialize, void *arg);
+
+/** As ShmemPointerToOffset, but stores the offset, and returns false on failure. */
+MCXT_API bool ShmemTryPointerToOffset(ShmemSegment segment, const void *pointer,
+                                      ShmemOffset *offset);
+
+/** As ShmemOffsetToPointer, but stores the pointer, and returns false on failure. */
+MCXT_API bool ShmemTryOffsetToPointer(ShmemSegment segment, ShmemOffset offset, size_t size,
+                                      void **pointer);
+
+/** As ShmemSegmentFreeSpace, but stores the bytes, and returns false on failure. */
+MCXT_API bool ShmemSegmentTryFreeSpace(ShmemSegment segment, size_t *bytes);
+
+/**
+ * As ShmemSegmentWalk, but returns false on failure, and true even if the visitor stopped it. An
+ * error that the visitor itself raises passes through.
+ */
+MCXT_API bool ShmemSegmentTryWalk(ShmemSegment segment, ShmemVisitor visitor, void *arg);
 
 #endif

@@ -1,0 +1,13 @@
+load("//ci:library.bzl", "mcxt_layer")
+
+# Every file is compiled everywhere; platform.h empties those of other systems.
+mcxt_layer(
+    name = "shared",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//mcxt/shmem:__pkg__",
+        "//mcxt/test/shmem:__pkg__",
+    ],
+    deps = ["//mcxt/include"],
+)

@@ -1,0 +1,270 @@
+/*
+ * Locks as record locks. The kernel drops one when its holder dies, and unlike a robust mutex it is
+ * the same for every C library and word size. There are two sorts, which exclude each other:
+ *
+ * - A process lock, POSIX's, belongs to the whole process, and closing any descriptor of the file
+ *   drops it. So threads take turns, both to lock and to close. But each copy of the library in a
+ *   process has its own turn, so copies don't exclude each other.
+ * - An own lock, Linux's open file description lock, belongs to one opening of the file. It is used
+ *   wherever the file can be opened again. A child of fork would share that opening, and keep the
+ *   lock alive after its holder's death, so the child closes it.
+ *
+ * The kernel finds deadlocks only among process locks. So an own lock comes with a process lock on
+ * the next byte, which serves for nothing else and may be lost without harm.
+ */
+#include "mcxt/os/shared/posix.h"
+
+#if MCXT_SHARED_POSIX
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <mcxt/mcxt.h>
+
+/* It is not on the stack, since a jump that the library can't see may leave it held. */
+typedef struct record_lock {
+    struct record_lock *outer; /* this thread's previous lock */
+    struct record_lock *next;  /* in all_record_locks */
+    uint64_t device;
+    uint64_t inode;
+    size_t offset;
+    int file;     /* the object's descriptor, for process locks */
+    int own_file; /* for own locks, or -1 */
+    bool closes_own_file;
+    int cancel_state;
+    max_align_t note[];
+} record_lock;
+
+static MCXT_THREAD_LOCAL record_lock *newest_record_lock;
+
+/* A thread has the turn for as long as it has a lock, which may be long. fork does not wait. */
+static pthread_mutex_t file_turn = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t opening_turn = PTHREAD_MUTEX_INITIALIZER;
+
+/* fork waits for this one, so that a child knows of every descriptor that it must close. */
+static pthread_mutex_t record_locks_guard = PTHREAD_MUTEX_INITIALIZER;
+static record_lock *all_record_locks;
+
+static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
+static int fork_handlers_error;
+static pthread_key_t record_locks_key;
+static atomic_bool has_record_locks_key;
+
+int mcxt_os_shared_defer_cancel(void) {
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return state;
+}
+
+void mcxt_os_shared_allow_cancel(int state) { pthread_setcancelstate(state, &state); }
+
+static void guard_record_locks(void) { pthread_mutex_lock(&record_locks_guard); }
+
+static void unguard_record_locks(void) { pthread_mutex_unlock(&record_locks_guard); }
+
+/* The records stay in the list: some allocators can't be called this early in a child. */
+static void forget_record_locks_in_child(void) {
+    int cancel_state = mcxt_os_shared_defer_cancel();
+    for (record_lock *each = all_record_locks; each != NULL; each = each->next) {
+        if (each->closes_own_file)
+            close(each->own_file);
+        each->closes_own_file = false;
+    }
+    for (; newest_record_lock != NULL; newest_record_lock = newest_record_lock->outer)
+        cancel_state = newest_record_lock->cancel_state;
+    pthread_mutex_init(&file_turn, NULL);
+    pthread_mutex_init(&opening_turn, NULL);
+    unguard_record_locks();
+    mcxt_os_shared_allow_cancel(cancel_state);
+}
+
+static void unlock_at_thread_exit(void *unused) {
+    (void)unused;
+    while (newest_record_lock != NULL) {
+        /* The thread may have been cancelled, and must not be again in another destructor. */
+        newest_record_lock->cancel_state = PTHREAD_CANCEL_DISABLE;
+        mcxt_os_shared_unlock();
+    }
+}
+
+static void add_fork_handlers(void) {
+    fork_handlers_error =
+        pthread_atfork(guard_record_locks, unguard_record_locks, forget_record_locks_in_child);
+}
+
+/*
+ * At load time no fork can cut this short, and a program's own handlers come later, so they may
+ * call the library. Each use calls it too, in case that use is in an earlier constructor.
+ */
+__attribute__((constructor)) static void prepare_for_fork(void) {
+    pthread_once(&fork_handlers_once, add_fork_handlers);
+}
+
+/* Call it under the guard. Keys are few, so it is made only when needed. */
+static void watch_thread_exit(void) {
+    if (!has_record_locks_key)
+        has_record_locks_key = pthread_key_create(&record_locks_key, unlock_at_thread_exit) == 0;
+    if (has_record_locks_key)
+        pthread_setspecific(record_locks_key, &record_locks_key);
+}
+
+/* A plug-in that holds the library may be unloaded; its threads must not then call into it. */
+__attribute__((destructor)) static void delete_record_locks_key(void) {
+    if (atomic_exchange(&has_record_locks_key, false))
+        pthread_key_delete(record_locks_key);
+}
+
+static void take_file_turn(void) {
+    if (newest_record_lock == NULL)
+        pthread_mutex_lock(&file_turn);
+}
+
+static void end_file_turn(void) {
+    if (newest_record_lock == NULL)
+        pthread_mutex_unlock(&file_turn);
+}
+
+void mcxt_posix_take_opening_turn(void) {
+    prepare_for_fork();
+    pthread_mutex_lock(&opening_turn);
+}
+
+void mcxt_posix_end_opening_turn(void) { pthread_mutex_unlock(&opening_turn); }
+
+void mcxt_posix_close_in_turn(int file) {
+    prepare_for_fork();
+    take_file_turn();
+    close(file);
+    end_file_turn();
+}
+
+static struct flock lock_range(short type, size_t offset, size_t length) {
+    return (struct flock){
+        .l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)offset, .l_len = (off_t)length};
+}
+
+static int lock_bytes(int file, int command, short type, size_t offset, size_t length) {
+    struct flock range = lock_range(type, offset, length);
+    int error;
+    while ((error = MCXT_ERROR_OF("lock", fcntl(file, command, &range))) == EINTR)
+        continue;
+    return error;
+}
+
+static void unlock_bytes(int file, int command, size_t offset, size_t length) {
+    struct flock range = lock_range(F_UNLCK, offset, length);
+    fcntl(file, command, &range);
+}
+
+/* Closing is not enough: a child that was made without fork's handlers may share the opening. */
+static void drop_own_lock(const record_lock *lock) {
+    unlock_bytes(lock->own_file, mcxt_posix_try_own_lock, lock->offset, 2);
+    unlock_bytes(lock->file, F_SETLK, lock->offset + 1, 1);
+}
+
+static int take_own_lock(const record_lock *lock, bool waits) {
+    int error = lock_bytes(lock->file, waits ? F_SETLKW : F_SETLK, F_WRLCK, lock->offset + 1, 1);
+    if (error != 0)
+        return error;
+    return lock_bytes(lock->own_file, waits ? mcxt_posix_await_own_lock : mcxt_posix_try_own_lock,
+                      F_WRLCK, lock->offset, 1);
+}
+
+/*
+ * A thread with no other lock gives up the turn while it waits. The holder may be in another copy
+ * of the library, and about to call this one.
+ */
+static int take_first_own_lock(const record_lock *lock) {
+    for (;;) {
+        int error = take_own_lock(lock, false);
+        if (error != EAGAIN && error != EACCES)
+            return error;
+        drop_own_lock(lock);
+        end_file_turn();
+        /* A read lock lets all the waiters through at once. */
+        error = lock_bytes(lock->own_file, mcxt_posix_await_own_lock, F_RDLCK, lock->offset, 2);
+        unlock_bytes(lock->own_file, mcxt_posix_try_own_lock, lock->offset, 2);
+        take_file_turn();
+        if (error != 0)
+            return error;
+    }
+}
+
+/* Locks on one file share a descriptor, since closing one drops the process locks of all. */
+static void enter_record_lock(record_lock *lock, const mcxt_os_shared *shared,
+                              const record_lock *on_same_file) {
+    guard_record_locks();
+    lock->own_file =
+        on_same_file != NULL ? on_same_file->own_file : mcxt_posix_open_for_locks(shared);
+    lock->closes_own_file = on_same_file == NULL && lock->own_file >= 0;
+    lock->next = all_record_locks;
+    all_record_locks = lock;
+    watch_thread_exit();
+    unguard_record_locks();
+}
+
+static void remove_record_lock(record_lock *lock) {
+    guard_record_locks();
+    if (lock->closes_own_file)
+        close(lock->own_file);
+    record_lock **link = &all_record_locks;
+    while (*link != lock)
+        link = &(*link)->next;
+    *link = lock->next;
+    unguard_record_locks();
+}
+
+int mcxt_os_shared_lock(const mcxt_os_shared *shared, size_t offset, size_t note_size) {
+    const record_lock *on_same_file = NULL;
+    for (const record_lock *each = newest_record_lock; each != NULL; each = each->outer) {
+        if (each->device != shared->device || each->inode != shared->inode)
+            continue;
+        if (each->offset == offset)
+            return EALREADY;
+        on_same_file = each;
+    }
+    prepare_for_fork();
+    if (fork_handlers_error != 0)
+        return fork_handlers_error;
+    record_lock *lock = MCXT_SYSTEM_CALL("malloc", NULL, malloc(sizeof *lock + note_size));
+    if (lock == NULL)
+        return errno;
+    *lock = (record_lock){.outer = newest_record_lock,
+                          .device = shared->device,
+                          .inode = shared->inode,
+                          .offset = offset,
+                          .file = (int)shared->file,
+                          .cancel_state = mcxt_os_shared_defer_cancel()};
+    take_file_turn();
+    enter_record_lock(lock, shared, on_same_file);
+    int error = lock->own_file < 0    ? lock_bytes(lock->file, F_SETLKW, F_WRLCK, offset, 1)
+                : lock->outer != NULL ? take_own_lock(lock, true)
+                                      : take_first_own_lock(lock);
+    newest_record_lock = lock;
+    if (error != 0)
+        mcxt_os_shared_unlock();
+    return error;
+}
+
+void *mcxt_os_shared_note(void) {
+    return newest_record_lock != NULL ? newest_record_lock->note : NULL;
+}
+
+void mcxt_os_shared_unlock(void) {
+    /* The holder may have allowed cancellation again. */
+    mcxt_os_shared_defer_cancel();
+    record_lock *lock = newest_record_lock;
+    int cancel_state = lock->cancel_state;
+    if (lock->own_file >= 0)
+        drop_own_lock(lock);
+    else
+        unlock_bytes(lock->file, F_SETLK, lock->offset, 1);
+    remove_record_lock(lock);
+    newest_record_lock = lock->outer;
+    free(lock);
+    end_file_turn();
+    mcxt_os_shared_allow_cancel(cancel_state);
+}
+#endif

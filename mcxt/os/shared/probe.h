@@ -1,0 +1,43 @@
+/*
+ * Probes with which tests and fuzzers stand in for a system that refuses or lacks something. Without
+ * MCXT_PATH_PROBES they compile to nothing.
+ */
+#ifndef MCXT_OS_SHARED_PROBE_H
+#define MCXT_OS_SHARED_PROBE_H
+
+#include <errno.h>
+#include <stddef.h>
+
+#include "mcxt/os/shared/platform.h"
+
+#ifdef MCXT_PATH_PROBES
+struct stat;
+
+/** If set, it is asked before each call that can fail. It returns an errno value to fail it. */
+extern int (*mcxt_probe_shared_call)(const char *call);
+/** If set, it may change what the system has said of a file. */
+extern void (*mcxt_probe_shared_status)(struct stat *status);
+/** What precedes a segment's name in its path. */
+extern const char *mcxt_probe_shared_prefix;
+/** The bytes that are mapped now, shared or private. */
+extern _Atomic size_t mcxt_probe_shared_mapped;
+
+/** Asks the hook. If that refuses the call, sets errno and returns nonzero. */
+int mcxt_probe_shared_refuses(const char *call);
+
+#define MCXT_SYSTEM_CALL(name, failure, call) (mcxt_probe_shared_refuses(name) ? (failure) : (call))
+#define MCXT_PROBE_STATUS(status)                                                                  \
+    (mcxt_probe_shared_status ? mcxt_probe_shared_status(status) : (void)0)
+#define MCXT_PROBE_PREFIX mcxt_probe_shared_prefix
+#define MCXT_PROBE_MAPPED(change) ((void)(mcxt_probe_shared_mapped += (change)))
+#else
+#define MCXT_SYSTEM_CALL(name, failure, call) (call)
+#define MCXT_PROBE_STATUS(status) ((void)0)
+#define MCXT_PROBE_PREFIX MCXT_SHARED_PREFIX
+#define MCXT_PROBE_MAPPED(change) ((void)0)
+#endif
+
+/** Makes a call that fails with -1, and returns 0 or its errno. */
+#define MCXT_ERROR_OF(name, call) (MCXT_SYSTEM_CALL(name, -1, call) < 0 ? errno : 0)
+
+#endif
