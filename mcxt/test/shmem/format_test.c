@@ -1,7 +1,5 @@
 /* The stored format, built byte by byte from docs/shared-memory.md. These bytes must never change.
  */
-#include <fcntl.h>
-
 #include "segments.h"
 
 enum { SIZE = 16384, TOP = 64, NEWEST = 72, FIRST = 128, SECOND = 256, END = 8704 };

@@ -1,5 +1,4 @@
 /* Creating, attaching to and removing named segments. */
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -11,15 +10,9 @@ static struct stat file_status(void) {
     return status;
 }
 
-static int next_descriptor(void) {
-    int file = dup(STDERR_FILENO);
-    close(file);
-    return file;
-}
-
 TEST(handles_at_different_addresses_share_a_segment_that_outlives_its_name) {
     const char *name = fresh_name();
-    int first_unused = next_descriptor();
+    int descriptors = open_descriptors();
     ShmemSegment creator = ShmemCreate(name, MB, &(ShmemOptions){.buffer_alignment = 4096});
     ShmemSegment guest = ShmemAttach(name + 1, NULL);
     assert_int_equal(close(shm_open(name, O_RDWR, 0)), 0);
@@ -33,7 +26,7 @@ TEST(handles_at_different_addresses_share_a_segment_that_outlives_its_name) {
     assert_true(is_filled(there, 100, 1));
     ASSERT_ALIGNED(ShmemSegmentAlloc(guest, BLCKSZ), 4096);
     ShmemDetach(guest);
-    assert_int_equal(next_descriptor(), first_unused);
+    assert_int_equal(open_descriptors(), descriptors);
 }
 
 TEST(a_name_that_is_taken_or_missing_is_an_error) {
@@ -119,6 +112,15 @@ int __wrap_posix_fallocate(int file, off_t offset, off_t size) {
     return __real_posix_fallocate(file, offset, size);
 }
 
+/* The portable back end writes zeros instead. */
+ssize_t __real_pwrite(int file, const void *bytes, size_t size, off_t offset);
+ssize_t __wrap_pwrite(int file, const void *bytes, size_t size, off_t offset) {
+    if (room_left < 0 || offset + (off_t)size <= room_left)
+        return __real_pwrite(file, bytes, size, offset);
+    errno = ENOSPC;
+    return offset < room_left ? __real_pwrite(file, bytes, room_left - offset, offset) : -1;
+}
+
 TEST(every_page_is_reserved_at_creation_even_under_signals) {
     longest_call = 100000;
     ShmemDetach(ShmemTryCreate(fresh_name(), MB + 4096, NULL));
@@ -128,14 +130,14 @@ TEST(every_page_is_reserved_at_creation_even_under_signals) {
 }
 
 TEST(a_full_file_system_is_an_error_and_leaves_nothing) {
-    int first_unused = next_descriptor();
+    int descriptors = open_descriptors();
     room_left = MB - 1;
     assert_null(ShmemTryCreate(fresh_name(), MB, NULL));
     room_left = -1;
     assert_int_equal(errno, ENOSPC);
     ASSERT_CONTAINS(mcxt_error_message(), "could not reserve space in /dev/shm/");
     assert_int_equal(access(segment_file(), F_OK), -1);
-    assert_int_equal(next_descriptor(), first_unused);
+    assert_int_equal(open_descriptors(), descriptors);
 }
 
 static bool create_past_file_limit(void *name) {

@@ -59,6 +59,27 @@ void wait_for(const atomic_int *counter, int value) {
     }
 }
 
+int open_descriptors(void) {
+    int count = 0;
+    for (int descriptor = 0; descriptor < 256; descriptor++)
+        count += fcntl(descriptor, F_GETFD) >= 0;
+    return count;
+}
+
+/* It runs in a child, since closing the file here would drop this process's POSIX locks. */
+static bool find_lock(void *offset) {
+    struct flock lock = {.l_type = F_WRLCK, .l_start = (off_t)(*(size_t *)offset), .l_len = 1};
+    if (fcntl(open(file, O_RDWR), F_GETLK, &lock) != 0)
+        abort();
+    return lock.l_type != F_UNLCK;
+}
+
+bool is_locked(size_t offset) {
+    int status = status_of(spawn(find_lock, &offset));
+    assert_true(WIFEXITED(status));
+    return WEXITSTATUS(status) == 0;
+}
+
 static bool list_one(const ShmemStructInfo *info, void *arg) {
     const char **text = arg;
     *text = psprintf("%s%s:%zu%s ", *text, info->name, info->size, info->ready ? "" : "?");

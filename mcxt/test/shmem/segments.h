@@ -3,6 +3,7 @@
 #define MCXT_TEST_SHMEM_SEGMENTS_H
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
@@ -29,6 +30,12 @@ void kill_child(pid_t child);
 
 /** Waits until another process or thread has raised a counter this far. */
 void wait_for(const atomic_int *counter, int value);
+
+/** How many descriptors are open. */
+int open_descriptors(void);
+
+/** Whether another process would have to wait for a lock on this byte of that segment's file. */
+bool is_locked(size_t offset);
 
 /** The listing as "NAME:SIZE " for each structure, with a "?" after one that is not ready. */
 const char *listing(ShmemSegment segment);

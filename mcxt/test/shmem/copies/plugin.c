@@ -1,0 +1,3 @@
+#include "copy.h"
+
+const Copy plugin_copy = THIS_COPY;

@@ -1,0 +1,47 @@
+// A C++ exception out of an initialiser.
+#include <cstdlib>
+#include <cstring>
+#include <stdexcept>
+
+#include <mcxt/mcxt.h>
+
+extern "C" {
+#include "mcxt/test/support.h"
+}
+
+namespace {
+
+void write_and_throw(void *structure, size_t size, void *) {
+    fill(structure, size, 2);
+    throw std::runtime_error("no luck");
+}
+
+bool check_zeros(void *structure, size_t size, void *) { return is_zero(structure, size); }
+
+void *obtain(void *segment) {
+    return ShmemSegmentTryInitStructWith(static_cast<ShmemSegment>(segment), "table", 100,
+                                         check_zeros, nullptr);
+}
+
+size_t abandoned;
+
+void catch_then_raise(ShmemSegment segment) {
+    try {
+        ShmemSegmentInitStructWith(segment, "table", 100, write_and_throw, nullptr);
+    } catch (const std::runtime_error &) {
+        abandoned = ShmemAbandonInitializers(0);
+        mcxt_raise(MCXT_ERROR_USER, "for the outer PG_TRY");
+    }
+}
+
+} // namespace
+
+TEST(an_exception_needs_abandoning_unless_the_library_is_built_for_exceptions) {
+    const char *build = std::getenv("MCXT_BUILD");
+    bool library_sees_exceptions = build != nullptr && std::strcmp(build, "probes") == 0;
+    ShmemSegment segment = ShmemCreate(nullptr, MB, nullptr);
+    ASSERT_RAISES(MCXT_ERROR_USER, "for the outer PG_TRY", catch_then_raise(segment));
+    assert_int_equal(abandoned, library_sees_exceptions ? 0 : 1);
+    assert_non_null(run_in_thread(obtain, segment));
+    ShmemDetach(segment);
+}
