@@ -51,7 +51,10 @@
     X(nest_segments)                                                                               \
     X(failing_stream)                                                                              \
     X(squat_on_name)                                                                               \
-    X(more_damage)
+    X(more_damage)                                                                                 \
+    X(segment_faults)                                                                              \
+    X(segment_names)                                                                               \
+    X(segment_ending)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

@@ -1,10 +1,11 @@
 #include "fuzz/harness/segments.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define SIXTY_THREE "the longest name that a structure may have is sixty-three bytes"
@@ -16,8 +17,43 @@ ShmemStructInfo listed[STRUCT_NAMES];
 
 const char *segment_name(void) {
     static char name[64];
-    snprintf(name, sizeof name, "/mcxt-fuzz-%ld", (long)getpid());
+    static long owner;
+    /* Sandboxes may share the folder, and a run that crashed may have left its file there. */
+    if (owner != getpid()) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now);
+        snprintf(name, sizeof name, "/mcxt-fuzz-%ld-%ld", owner = getpid(), (long)now.tv_nsec);
+    }
     return name;
+}
+
+#ifdef MCXT_PATH_PROBES
+
+extern const char *mcxt_probe_shared_prefix;
+
+/* A fuzzer's runner may have no /dev/shm to write in. Where there is one, it is faster than a disk.
+ */
+__attribute__((constructor)) static void choose_segment_folder(void) {
+    static char prefix[256];
+    const char *folders[] = {getenv("MCXT_FUZZ_SEGMENTS"), "/dev/shm", getenv("TMPDIR"), "/tmp",
+                             "."};
+    for (size_t i = 0; i < sizeof folders / sizeof *folders && prefix[0] == '\0'; i++) {
+        if (folders[i] != NULL && strlen(folders[i]) < sizeof prefix - 1 &&
+            access(folders[i], W_OK | X_OK) == 0)
+            snprintf(prefix, sizeof prefix, "%s/", folders[i]);
+    }
+    mcxt_probe_shared_prefix = prefix;
+}
+
+#define SEGMENT_PREFIX mcxt_probe_shared_prefix
+#else
+#define SEGMENT_PREFIX "/dev/shm/"
+#endif
+
+static const char *segment_path(void) {
+    static char path[400];
+    snprintf(path, sizeof path, "%s%s", SEGMENT_PREFIX, segment_name() + 1);
+    return path;
 }
 
 char *segment_base(void) {
@@ -36,8 +72,7 @@ ShmemSegment segment_starved(int resource, const char *name, size_t size,
 }
 
 void segment_squat(int what) {
-    char path[96];
-    snprintf(path, sizeof path, "/dev/shm%s", segment_name());
+    const char *path = segment_path();
     bool is_folder = what == 1;
     REQUIRE((is_folder ? mkdir(path, 0700) : mknod(path, 0600 | (what ? S_IFREG : S_IFIFO), 0)) ==
             0);
@@ -49,7 +84,7 @@ void segment_squat(int what) {
 }
 
 void segment_truncate(size_t size) {
-    int file = shm_open(segment_name(), O_RDWR, 0);
+    int file = open(segment_path(), O_RDWR);
     REQUIRE(file >= 0 && ftruncate(file, (off_t)size) == 0);
     close(file);
 }
@@ -75,6 +110,13 @@ void *segment_allocate_in_child(size_t size) {
         continue;
     REQUIRE(length == sizeof chunk);
     return chunk;
+}
+
+bool fill_zeroed(void *structure, size_t size, void *unused) {
+    (void)unused;
+    REQUIRE(is_zero(structure, size));
+    fill(structure, size, 1);
+    return true;
 }
 
 typedef struct Initializer {

@@ -6,6 +6,9 @@
 
 enum { STRUCT_NAMES = 6, VALID_STRUCT_NAMES = 4 };
 
+/* From the segment's stored format. */
+enum { FIRST_ENTRY_AT = 128, TOP_AT = 64, NEWEST_AT = 72, ENTRY_BYTES = 96 };
+
 extern ShmemSegment segment;
 extern const char *const struct_names[STRUCT_NAMES];
 extern bool found;
@@ -23,6 +26,9 @@ void segment_truncate(size_t size);
 
 /* Allocates in a child process, which must be able to use its contexts too. Returns the chunk. */
 void *segment_allocate_in_child(size_t size);
+
+/* An initialiser that checks for zeros, and writes the pattern. */
+bool fill_zeroed(void *structure, size_t size, void *unused);
 
 /* What an initialiser does once it has checked for zeros and written the pattern. */
 typedef enum Manner { RETURNS, RAISES, NEEDS_ITSELF, DETACHES, NESTS, MANNERS } Manner;

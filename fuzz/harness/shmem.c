@@ -2,10 +2,11 @@
 #include <sys/resource.h>
 
 #include "fuzz/harness/run.h"
-#include "fuzz/harness/segments.h"
+#include "fuzz/harness/segment_faults.h"
+#include "fuzz/harness/segment_scenes.h"
 
 /* From the segment's stored format. */
-enum { HEADER_SIZE = 128, TOP_AT = 64, ENTRY_SIZE = 96, GRANULE = 4096 };
+enum { HEADER_SIZE = 128, GRANULE = 4096 };
 
 typedef struct ModelStruct {
     size_t entry; /* 0 until it exists */
@@ -194,7 +195,7 @@ static void check_allocation(unsigned form, size_t size) {
 static int obtain_struct(size_t name, size_t size, bool initialises, Manner manner) {
     ModelStruct *wanted = &shared.structs[name];
     if (wanted->entry == 0) {
-        size_t offset = place(shared.top + ENTRY_SIZE, size);
+        size_t offset = place(shared.top + ENTRY_BYTES, size);
         if (offset == 0)
             return MCXT_ERROR_OUT_OF_MEMORY;
         *wanted = (ModelStruct){shared.top, offset, size, false};
@@ -290,6 +291,45 @@ void op_squat_on_name(Operation *op) {
     run.work += 1 << 18;
 }
 
+void op_segment_faults(Operation *op) {
+    static const int errors[] = {EIO, ENOSPC, ENOMEM, EACCES, EINTR, EEXIST, ENOENT, EAGAIN};
+    /* A scene takes many system calls, so it needs a rare operand. */
+    if (op->flags < 240)
+        return;
+    arg = (Arguments){.count = op->subject % 64,
+                      .code = errors[op->flags % 8],
+                      .flags = op->extra % 64,
+                      .choice = op->form % 64};
+    STEP(segment_faults(arg.count, arg.code, arg.flags, arg.choice));
+    run.work += 1 << 17;
+}
+
+void op_segment_names(Operation *op) {
+    if (op->flags < 240)
+        return;
+    arg = (Arguments){.count = 1 + op->subject,
+                      .flags = op->form,
+                      .value = op->flags % 2 ? op->size % 65536 * 256 + op->extra : 0};
+    arg.choice = op->extra % INTRUSIONS;
+    if (op->flags % 8 == 7)
+        STEP(segment_scene_intrusion(arg.choice));
+    else
+        STEP(segment_scene_names(arg.count, arg.flags, arg.value));
+    run.work += 1 << 18;
+}
+
+void op_segment_ending(Operation *op) {
+    arg = (Arguments){.choice = op->form % (ENDINGS + 1), .flags = op->extra % 2};
+    /* See op_fork. */
+    if (op->flags < 240 || (arg.choice == FORKS && (op->flags != 255 || has_tool())))
+        return;
+    if (arg.choice == ENDINGS)
+        STEP(segment_scene_refusals());
+    else
+        STEP(segment_scene_ending(arg.choice, arg.flags));
+    run.work += 1 << 18;
+}
+
 static void call_query(unsigned form) {
     switch (form) {
     case 0:
@@ -336,7 +376,7 @@ static void check_listing(size_t most) {
 static void spoil_index(const Operation *op) {
     size_t entry = shared.structs[shared.order[op->subject % shared.count]].entry;
     size_t at = op->extra % 48;
-    arg.offset = (int)(at < 16 ? TOP_AT + at : at < 47 ? entry + at - 16 : entry + ENTRY_SIZE - 1);
+    arg.offset = (int)(at < 16 ? TOP_AT + at : at < 47 ? entry + at - 16 : entry + ENTRY_BYTES - 1);
     arg.flags = 1 << op->flags % 8;
     STEP(flip(segment_base(), arg.offset, arg.flags));
     STEP(memset(listed, 0, sizeof listed));

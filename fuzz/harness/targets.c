@@ -6,7 +6,8 @@
 #define MISUSES (BIT(bad_pointer) | BIT(damage) | BIT(more_damage) | BIT(describe))
 #define OUTSIDERS                                                                                  \
     (BIT(fork) | BIT(squat_on_name) | BIT(failing_stream) | BIT(nest_segments) | BIT(segment) |    \
-     BIT(segment_allocate) | BIT(segment_query))
+     BIT(segment_allocate) | BIT(segment_query) | BIT(segment_faults) | BIT(segment_names) |       \
+     BIT(segment_ending))
 /* These do not depend on a context's path, or on its source. */
 #define BYSTANDERS (BIT(thread) | BIT(bad_argument) | BIT(cache) | BIT(report) | OUTSIDERS)
 

@@ -13,7 +13,14 @@ import minimise
 
 # What a program needs beside the library, in the order of their dependence.
 # Each is included if the program's statements hold this text.
-RUNTIME = {"source": "", "stage": "", "reports": "report_", "segments": "segment"}
+RUNTIME = {
+    "source": "",
+    "stage": "",
+    "reports": "report_",
+    "segments": "segment",
+    "segment_faults": "segment_faults",
+    "segment_scenes": "segment_scene",
+}
 
 OPENING = """/*
  * A fuzzer's input as a program; main is at the end. It exits with 0 if every check holds.

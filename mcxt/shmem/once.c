@@ -1,5 +1,6 @@
 /*
- * Running a structure's initialiser to its end exactly once, under a lock on its entry's first byte.
+ * Running a structure's initialiser to its end exactly once, under a lock on its entry's first
+ * byte.
  *
  * The lock ends however the initialiser does, with one exception: C can't see a longjmp pass, nor a
  * C++ exception unless it is compiled with -fexceptions. Such a jump leaves the lock held and our
@@ -88,9 +89,10 @@ static bool lock_entry(ShmemSegment segment, const mcxt_shmem_struct *structure)
 }
 
 /* It has a frame of its own, below any that a caller at the old depth would reach. */
-__attribute__((noinline)) static bool
-call_initializer(void *memory, const mcxt_shmem_struct *structure,
-                 const mcxt_shmem_initializer *initializer, mcxt_try_frame *outer_try) {
+__attribute__((noinline)) static bool call_initializer(void *memory,
+                                                       const mcxt_shmem_struct *structure,
+                                                       const mcxt_shmem_initializer *initializer,
+                                                       mcxt_try_frame *outer_try) {
     running_initializer *running = mcxt_os_shared_note();
     running->frame = (uintptr_t)__builtin_frame_address(0);
     running->own_try = (uintptr_t)innermost_try_frame();
@@ -111,7 +113,8 @@ static bool run_initializer(void *memory, const mcxt_shmem_struct *structure,
     PG_TRY();
     { finished = call_initializer(memory, structure, initializer, outer_try); }
     PG_CATCH();
-    { /* The error stays recorded, for our caller to return or raise again. */ }
+    { /* The error stays recorded, for our caller to return or raise again. */
+    }
     PG_END_TRY();
     if (!finished)
         errno = ECANCELED;

@@ -39,7 +39,7 @@ void *ShmemAllocNoError(size_t size) {
 }
 
 void *ShmemSegmentAllocNoError(ShmemSegment segment, size_t size) {
-    size_t offset;
+    size_t offset = 0;
     raise_unless(mcxt_shmem_given(segment != NULL, "segment", "ShmemSegmentAllocNoError") &&
                  mcxt_shmem_carve(segment, size, &offset));
     return offset != 0 ? segment->memory.base + offset : NULL;

@@ -3,9 +3,9 @@
  * entries. A search reads the entries that are newer than the table, adds them to it, and then asks
  * it about the rest. With no table, or no memory for a larger one, the search just reads more.
  *
- * There is no lock, so a thread may be interrupted, or left behind by fork, at any point. Any number
- * of threads may add the same entry. A full table is replaced by an empty one, which the next
- * search fills, and is kept until the detach since another thread may be reading it.
+ * There is no lock, so a thread may be interrupted, or left behind by fork, at any point. Any
+ * number of threads may add the same entry. A full table is replaced by an empty one, which the
+ * next search fills, and is kept until the detach since another thread may be reading it.
  */
 #include "mcxt/shmem/segment.h"
 
@@ -77,7 +77,8 @@ static bool search_table(ShmemSegment segment, mcxt_shmem_table *table, const ch
     }
 }
 
-/* A slot is under a quarter of an entry's size, and the entries fit in memory: nothing overflows. */
+/* A slot is under a quarter of an entry's size, and the entries fit in memory: nothing overflows.
+ */
 static void replace_table(ShmemSegment segment, mcxt_shmem_table *old, size_t entries_read) {
     size_t capacity = old != NULL ? 2 * old->capacity : FIRST_TABLE_SLOTS;
     while (capacity / 2 <= entries_read)

@@ -7,8 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-const int mcxt_posix_try_own_lock = F_OFD_SETLK;
-const int mcxt_posix_await_own_lock = F_OFD_SETLKW;
+const int mcxt_posix_own_lock_command = F_OFD_SETLK;
 
 typedef struct descriptor_path {
     char text[40];

@@ -19,9 +19,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <mcxt/mcxt.h>
+
+enum { FIRST_PAUSE_NS = 125000, LONGEST_PAUSE_NS = 8000000 };
 
 /* It is not on the stack, since a jump that the library can't see may leave it held. */
 typedef struct record_lock {
@@ -102,7 +105,7 @@ __attribute__((constructor)) static void prepare_for_fork(void) {
     pthread_once(&fork_handlers_once, add_fork_handlers);
 }
 
-/* Call it under the guard. Keys are few, so it is made only when needed. */
+/* Call it in the turn. Keys are few, so it is made only when needed. */
 static void watch_thread_exit(void) {
     if (!has_record_locks_key)
         has_record_locks_key = pthread_key_create(&record_locks_key, unlock_at_thread_exit) == 0;
@@ -140,55 +143,44 @@ void mcxt_posix_close_in_turn(int file) {
     end_file_turn();
 }
 
-static struct flock lock_range(short type, size_t offset, size_t length) {
-    return (struct flock){
-        .l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)offset, .l_len = (off_t)length};
+static int set_record_lock(int file, int command, short type, size_t offset) {
+    struct flock byte = {
+        .l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)offset, .l_len = 1};
+    return fcntl(file, command, &byte);
 }
 
-static int lock_bytes(int file, int command, short type, size_t offset, size_t length) {
-    struct flock range = lock_range(type, offset, length);
-    int error;
-    while ((error = MCXT_ERROR_OF("lock", fcntl(file, command, &range))) == EINTR)
-        continue;
-    return error;
-}
-
-static void unlock_bytes(int file, int command, size_t offset, size_t length) {
-    struct flock range = lock_range(F_UNLCK, offset, length);
-    fcntl(file, command, &range);
+/* EAGAIN if the command does not wait, and the byte is taken. */
+static int lock_byte(int file, int command, size_t offset) {
+    int error = EINTR;
+    while (error == EINTR)
+        error = MCXT_ERROR_OF("lock", set_record_lock(file, command, F_WRLCK, offset));
+    return error == EACCES && command == F_SETLK ? EAGAIN : error;
 }
 
 /* Closing is not enough: a child that was made without fork's handlers may share the opening. */
-static void drop_own_lock(const record_lock *lock) {
-    unlock_bytes(lock->own_file, mcxt_posix_try_own_lock, lock->offset, 2);
-    unlock_bytes(lock->file, F_SETLK, lock->offset + 1, 1);
-}
-
-static int take_own_lock(const record_lock *lock, bool waits) {
-    int error = lock_bytes(lock->file, waits ? F_SETLKW : F_SETLK, F_WRLCK, lock->offset + 1, 1);
-    if (error != 0)
-        return error;
-    return lock_bytes(lock->own_file, waits ? mcxt_posix_await_own_lock : mcxt_posix_try_own_lock,
-                      F_WRLCK, lock->offset, 1);
+static void drop_record_lock(const record_lock *lock) {
+    if (lock->own_file >= 0)
+        set_record_lock(lock->own_file, mcxt_posix_own_lock_command, F_UNLCK, lock->offset);
+    set_record_lock(lock->file, F_SETLK, F_UNLCK, lock->offset + (lock->own_file >= 0));
 }
 
 /*
- * A thread with no other lock gives up the turn while it waits. The holder may be in another copy
- * of the library, and about to call this one.
+ * It polls, because Valgrind 3.19 stops all of a process's threads while one waits for an own lock.
+ * A thread with no other lock sleeps outside its turn: the holder may be in another copy of the
+ * library, and about to call this one. Only a thread with another lock can be part of a deadlock.
  */
-static int take_first_own_lock(const record_lock *lock) {
-    for (;;) {
-        int error = take_own_lock(lock, false);
-        if (error != EAGAIN && error != EACCES)
+static int take_own_lock(const record_lock *lock) {
+    for (long pause = FIRST_PAUSE_NS;; pause = pause < LONGEST_PAUSE_NS ? 2 * pause : pause) {
+        int error =
+            lock_byte(lock->file, lock->outer != NULL ? F_SETLKW : F_SETLK, lock->offset + 1);
+        if (error == 0)
+            error = lock_byte(lock->own_file, mcxt_posix_own_lock_command, lock->offset);
+        if (error != EAGAIN)
             return error;
-        drop_own_lock(lock);
+        drop_record_lock(lock);
         end_file_turn();
-        /* A read lock lets all the waiters through at once. */
-        error = lock_bytes(lock->own_file, mcxt_posix_await_own_lock, F_RDLCK, lock->offset, 2);
-        unlock_bytes(lock->own_file, mcxt_posix_try_own_lock, lock->offset, 2);
+        nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
         take_file_turn();
-        if (error != 0)
-            return error;
     }
 }
 
@@ -201,7 +193,6 @@ static void enter_record_lock(record_lock *lock, const mcxt_os_shared *shared,
     lock->closes_own_file = on_same_file == NULL && lock->own_file >= 0;
     lock->next = all_record_locks;
     all_record_locks = lock;
-    watch_thread_exit();
     unguard_record_locks();
 }
 
@@ -228,20 +219,22 @@ int mcxt_os_shared_lock(const mcxt_os_shared *shared, size_t offset, size_t note
     prepare_for_fork();
     if (fork_handlers_error != 0)
         return fork_handlers_error;
+    take_file_turn();
     record_lock *lock = MCXT_SYSTEM_CALL("malloc", NULL, malloc(sizeof *lock + note_size));
-    if (lock == NULL)
-        return errno;
+    if (lock == NULL) {
+        int error = errno;
+        end_file_turn();
+        return error;
+    }
     *lock = (record_lock){.outer = newest_record_lock,
                           .device = shared->device,
                           .inode = shared->inode,
                           .offset = offset,
                           .file = (int)shared->file,
                           .cancel_state = mcxt_os_shared_defer_cancel()};
-    take_file_turn();
     enter_record_lock(lock, shared, on_same_file);
-    int error = lock->own_file < 0    ? lock_bytes(lock->file, F_SETLKW, F_WRLCK, offset, 1)
-                : lock->outer != NULL ? take_own_lock(lock, true)
-                                      : take_first_own_lock(lock);
+    watch_thread_exit();
+    int error = lock->own_file >= 0 ? take_own_lock(lock) : lock_byte(lock->file, F_SETLKW, offset);
     newest_record_lock = lock;
     if (error != 0)
         mcxt_os_shared_unlock();
@@ -257,10 +250,7 @@ void mcxt_os_shared_unlock(void) {
     mcxt_os_shared_defer_cancel();
     record_lock *lock = newest_record_lock;
     int cancel_state = lock->cancel_state;
-    if (lock->own_file >= 0)
-        drop_own_lock(lock);
-    else
-        unlock_bytes(lock->file, F_SETLK, lock->offset, 1);
+    drop_record_lock(lock);
     remove_record_lock(lock);
     newest_record_lock = lock->outer;
     free(lock);

@@ -4,9 +4,8 @@
 #if MCXT_SHARED_POSIX && !MCXT_SHARED_LINUX
 #include <unistd.h>
 
-/* There is never a descriptor to use these on. */
-const int mcxt_posix_try_own_lock = -1;
-const int mcxt_posix_await_own_lock = -1;
+/* There is never a descriptor to use it on. */
+const int mcxt_posix_own_lock_command = -1;
 
 int mcxt_posix_open_anonymous(void) { return -1; }
 

@@ -55,8 +55,7 @@ int mcxt_posix_extend(int file, size_t offset, size_t size);
 /** Opens the object's file anew, for locks that belong to that opening alone, or returns -1. */
 int mcxt_posix_open_for_locks(const mcxt_os_shared *shared);
 
-/** The commands of fcntl that try for, and wait for, a lock on such a descriptor. */
-extern const int mcxt_posix_try_own_lock;
-extern const int mcxt_posix_await_own_lock;
+/** The command of fcntl that sets such a lock. It does not wait: a taken byte is EAGAIN. */
+extern const int mcxt_posix_own_lock_command;
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * Probes with which tests and fuzzers stand in for a system that refuses or lacks something. Without
- * MCXT_PATH_PROBES they compile to nothing.
+ * Probes with which tests and fuzzers stand in for a system that refuses or lacks something.
+ * Without MCXT_PATH_PROBES they compile to nothing.
  */
 #ifndef MCXT_OS_SHARED_PROBE_H
 #define MCXT_OS_SHARED_PROBE_H
@@ -10,7 +10,6 @@
 
 #include "mcxt/os/shared/platform.h"
 
-#ifdef MCXT_PATH_PROBES
 struct stat;
 
 /** If set, it is asked before each call that can fail. It returns an errno value to fail it. */
@@ -25,6 +24,7 @@ extern _Atomic size_t mcxt_probe_shared_mapped;
 /** Asks the hook. If that refuses the call, sets errno and returns nonzero. */
 int mcxt_probe_shared_refuses(const char *call);
 
+#ifdef MCXT_PATH_PROBES
 #define MCXT_SYSTEM_CALL(name, failure, call) (mcxt_probe_shared_refuses(name) ? (failure) : (call))
 #define MCXT_PROBE_STATUS(status)                                                                  \
     (mcxt_probe_shared_status ? mcxt_probe_shared_status(status) : (void)0)

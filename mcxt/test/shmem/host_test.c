@@ -3,7 +3,7 @@
 
 #include "segments.h"
 
-static atomic_bool stop_logging;
+static atomic_bool is_logging;
 static atomic_int lines_written;
 
 /* Returns whether a line went anywhere. */
@@ -19,13 +19,15 @@ static bool log_and_fail(void *structure, size_t size, void *arg) {
     (void)structure;
     (void)size;
     (void)arg;
-    log_line();
+    if (is_logging)
+        log_line();
     return false;
 }
 
 static void close_standard_descriptors(void) {
     for (int standard = 0; standard < 3; standard++)
         close(standard);
+    is_logging = true;
 }
 
 static void *open_in_every_way(void *name) {
@@ -50,7 +52,7 @@ TEST(a_segment_never_takes_a_closed_standard_descriptor) {
 }
 
 static void *log_until_stopped(void *arg) {
-    while (!stop_logging && !log_line())
+    while (is_logging && !log_line())
         continue;
     return arg;
 }
@@ -70,7 +72,7 @@ static bool work_beside_a_logger(void *name) {
         return false;
     open_repeatedly(name);
     pthread_join(opener, NULL);
-    stop_logging = true;
+    is_logging = false;
     pthread_join(logger, NULL);
     return lines_written == 0;
 }
@@ -86,7 +88,9 @@ static void *create_once_alone(void *name) {
     while (!main_thread_is_gone())
         usleep(1000);
     open_in_every_way(name);
-    _exit(0);
+    /* Unlike an exit, this shows the tools no blocks that the main thread alone pointed to. */
+    execl("/bin/true", "true", (char *)NULL);
+    _exit(1);
 }
 
 static bool leave_it_to_a_thread(void *name) {

@@ -3,6 +3,10 @@
 
 #include "segments.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 enum { SIZE = 100, OUTER = SEGMENT_HEADER, INNER = OUTER + SEGMENT_ENTRY + 104 };
 
 static ShmemSegment segment;
@@ -31,7 +35,8 @@ static void open_scene(void) {
 static void close_scene(void) {
     assert_false(is_locked(OUTER));
     assert_false(is_locked(INNER));
-    assert_true(is_filled(run_in_thread(obtain_outer, &(ShmemInitializer){fill_if_zeroed}), SIZE, 1));
+    assert_true(
+        is_filled(run_in_thread(obtain_outer, &(ShmemInitializer){fill_if_zeroed}), SIZE, 1));
     ShmemDetach(segment);
     assert_int_equal(open_descriptors(), descriptors);
 }
@@ -55,6 +60,10 @@ TEST(a_thread_that_exits_in_an_initializer_unlocks_it) {
 }
 
 static void cancel_self(void *structure, size_t size, void *arg) {
+#ifdef __SANITIZE_ADDRESS__
+    /* ASan does not see cancellation unwind the stack, and would keep its red zones. */
+    __asan_handle_no_return();
+#endif
     pthread_cancel(pthread_self());
     pthread_testcancel();
     fill_if_zeroed(structure, size, arg);

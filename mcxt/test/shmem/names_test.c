@@ -42,7 +42,8 @@ TEST(an_entry_is_checked_again_each_time_that_it_is_found) {
     bool found;
     for (int number = 0; number < 100; number++)
         obtain(segment, number % 50, &found);
-    uint64_t *header = (uint64_t *)ShmemOffsetToPointer(segment, SEGMENT_HEADER, 0) - SEGMENT_HEADER / 8;
+    uint64_t *header =
+        (uint64_t *)ShmemOffsetToPointer(segment, SEGMENT_HEADER, 0) - SEGMENT_HEADER / 8;
     uint64_t *offset = &header[(SEGMENT_HEADER + 7 * STRIDE + 8) / 8];
     int code = MCXT_ERROR_INVALID_SEGMENT;
     /* Onto the next structure, and out of the segment. */

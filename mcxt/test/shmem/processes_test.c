@@ -142,6 +142,7 @@ TEST(a_killed_creator_leaves_a_whole_segment_or_none) {
         wait_for(&race->started, 1);
         usleep(37 * (unsigned)i);
         kill_child(creator);
+        remove_drafts("/dev/shm", creator);
         race->segment = ShmemTryAttach(race->name, NULL);
         if (race->segment == NULL)
             assert_int_equal(errno, ENOENT);

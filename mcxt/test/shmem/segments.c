@@ -1,5 +1,6 @@
 #include "segments.h"
 
+#include <glob.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -57,6 +58,17 @@ void wait_for(const atomic_int *counter, int value) {
         if (time(NULL) - start > PATIENCE_SECONDS)
             abort();
     }
+}
+
+size_t remove_drafts(const char *folder, pid_t creator) {
+    glob_t found = {0};
+    if (glob(psprintf("%s/.mcxt-draft-%08x*", folder, (unsigned)creator), 0, NULL, &found) != 0)
+        return 0;
+    size_t count = found.gl_pathc;
+    for (size_t i = 0; i < count; i++)
+        unlink(found.gl_pathv[i]);
+    globfree(&found);
+    return count;
 }
 
 int open_descriptors(void) {

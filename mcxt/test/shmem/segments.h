@@ -31,6 +31,9 @@ void kill_child(pid_t child);
 /** Waits until another process or thread has raised a counter this far. */
 void wait_for(const atomic_int *counter, int value);
 
+/** Removes the temporary files that a killed creator has left in a folder, and counts them. */
+size_t remove_drafts(const char *folder, pid_t creator);
+
 /** How many descriptors are open. */
 int open_descriptors(void);
 

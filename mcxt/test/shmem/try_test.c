@@ -32,7 +32,8 @@ TEST(the_try_forms_do_what_their_namesakes_do) {
     assert_false(found);
     assert_ptr_equal(ShmemSegmentTryInitStruct(segment, "a", 8, &found), structure);
     assert_true(found);
-    assert_true(is_filled(ShmemSegmentTryInitStructWith(segment, "b", 16, fill_if_zeroed, &found), 16, 1));
+    assert_true(
+        is_filled(ShmemSegmentTryInitStructWith(segment, "b", 16, fill_if_zeroed, &found), 16, 1));
 
     ShmemOffset offset;
     void *pointer;
@@ -54,22 +55,28 @@ TEST(the_try_forms_do_what_their_namesakes_do) {
 TEST(the_try_forms_return_each_refusal) {
     bool found;
     ASSERT_FAILS(MCXT_ERROR_INVALID_OPERATION, EINVAL, "no default", ShmemTryAlloc(8));
-    ASSERT_FAILS(MCXT_ERROR_INVALID_OPERATION, EINVAL, "no default", ShmemTryInitStruct("a", 8, &found));
+    ASSERT_FAILS(MCXT_ERROR_INVALID_OPERATION, EINVAL, "no default",
+                 ShmemTryInitStruct("a", 8, &found));
     ShmemSegment segment = ShmemCreate(NULL, 4096, NULL);
     ShmemSetDefault(segment);
     ASSERT_FAILS(MCXT_ERROR_OUT_OF_MEMORY, ENOMEM, "out of shared memory", ShmemTryAlloc(4096));
-    ASSERT_FAILS(MCXT_ERROR_OUT_OF_MEMORY, ENOMEM, "not enough", ShmemTryInitStruct("a", 4096, &found));
+    ASSERT_FAILS(MCXT_ERROR_OUT_OF_MEMORY, ENOMEM, "not enough",
+                 ShmemTryInitStruct("a", 4096, &found));
     ShmemInitStruct("a", 8, &found);
-    ASSERT_FAILS(MCXT_ERROR_INVALID_SIZE, EINVAL, "size is wrong", ShmemTryInitStruct("a", 9, &found));
+    ASSERT_FAILS(MCXT_ERROR_INVALID_SIZE, EINVAL, "size is wrong",
+                 ShmemTryInitStruct("a", 9, &found));
     int code = MCXT_ERROR_INVALID_POINTER;
-    ASSERT_FAILS(code, EINVAL, "outside", ShmemTryPointerToOffset(segment, &found, &(ShmemOffset){0}));
+    ASSERT_FAILS(code, EINVAL, "outside",
+                 ShmemTryPointerToOffset(segment, &found, &(ShmemOffset){0}));
     ASSERT_FAILS(code, EINVAL, "outside", ShmemTryOffsetToPointer(segment, 4000, 1, &(void *){0}));
     code = MCXT_ERROR_INVALID_ARGUMENT;
     ASSERT_FAILS(code, EINVAL, "NULL offset", ShmemTryPointerToOffset(segment, NULL, NULL));
     ASSERT_FAILS(code, EINVAL, "NULL pointer", ShmemTryOffsetToPointer(segment, 0, 0, NULL));
     ASSERT_FAILS(code, EINVAL, "NULL bytes", ShmemSegmentTryFreeSpace(segment, NULL));
-    ASSERT_FAILS(code, EINVAL, "NULL segment", ShmemSegmentTryInitStructWith(NULL, "a", 8, fill_if_zeroed, NULL));
-    ASSERT_FAILS(code, EINVAL, "NULL initializer", ShmemSegmentTryInitStructWith(segment, "a", 8, NULL, NULL));
+    ASSERT_FAILS(code, EINVAL, "NULL segment",
+                 ShmemSegmentTryInitStructWith(NULL, "a", 8, fill_if_zeroed, NULL));
+    ASSERT_FAILS(code, EINVAL, "NULL initializer",
+                 ShmemSegmentTryInitStructWith(segment, "a", 8, NULL, NULL));
     ASSERT_FAILS(code, EINVAL, "segment name", ShmemTryRemove("a/b", NULL));
     ShmemDetach(segment);
 
@@ -88,8 +95,10 @@ TEST(the_try_forms_return_failure_for_a_damaged_segment) {
     size_t bytes = 0;
     ASSERT_FAILS(code, EINVAL, "corrupt", ShmemSegmentTryAlloc(segment, 8));
     ASSERT_FAILS(code, EINVAL, "corrupt", ShmemSegmentTryInitStruct(segment, "a", 8, &(bool){0}));
-    ASSERT_FAILS(code, EINVAL, "corrupt", ShmemSegmentTryInitStructWith(segment, "a", 8, fill_if_zeroed, NULL));
-    ASSERT_FAILS(code, EINVAL, "corrupt", ShmemTryPointerToOffset(segment, chunk, &(ShmemOffset){0}));
+    ASSERT_FAILS(code, EINVAL, "corrupt",
+                 ShmemSegmentTryInitStructWith(segment, "a", 8, fill_if_zeroed, NULL));
+    ASSERT_FAILS(code, EINVAL, "corrupt",
+                 ShmemTryPointerToOffset(segment, chunk, &(ShmemOffset){0}));
     ASSERT_FAILS(code, EINVAL, "corrupt", ShmemTryOffsetToPointer(segment, 128, 0, &(void *){0}));
     ASSERT_FAILS(code, EINVAL, "corrupt", ShmemSegmentTryFreeSpace(segment, &bytes));
     ASSERT_FAILS(code, EINVAL, "corrupt", ShmemSegmentTryWalk(segment, count_and_stop, &bytes));
@@ -100,7 +109,8 @@ static bool misbehave_then_raise(void *structure, size_t size, void *segment) {
     fill(structure, size, 2);
     int code = MCXT_ERROR_INVALID_OPERATION;
     ASSERT_FAILS(code, EINVAL, "ShmemDetach called from the initializer", ShmemTryDetach(segment));
-    ASSERT_FAILS(code, EINVAL, "needed by its own", ShmemSegmentTryInitStructWith(segment, "a", size, fill_if_zeroed, NULL));
+    ASSERT_FAILS(code, EINVAL, "needed by its own",
+                 ShmemSegmentTryInitStructWith(segment, "a", size, fill_if_zeroed, NULL));
     mcxt_raise(MCXT_ERROR_USER + 1, "no luck");
 }
 

@@ -131,8 +131,8 @@ typedef bool (*ShmemVisitor)(const ShmemStructInfo *info, void *arg);
 MCXT_API bool ShmemSegmentWalk(ShmemSegment segment, ShmemVisitor visitor, void *arg);
 
 /*
- * The Try forms never raise an error. Each returns NULL or false where the function that it is named
- * after would raise one; errno, mcxt_error_code and mcxt_error_message then say why.
+ * The Try forms never raise an error. Each returns NULL or false where the function that it is
+ * named after would raise one; errno, mcxt_error_code and mcxt_error_message then say why.
  */
 
 /** As ShmemCreate, but returns NULL on failure. */

@@ -1,5 +1,4 @@
 /* Systems that lack what Linux adds to POSIX, and creators that are killed on them. */
-#include <glob.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 
@@ -64,28 +63,19 @@ static bool create_until_killed(void *calls) {
     return true;
 }
 
-static size_t remove_drafts(void) {
-    glob_t found = {0};
-    (void)glob(psprintf("%s/.mcxt-draft-*", folder), 0, NULL, &found);
-    size_t count = found.gl_pathc;
-    for (size_t i = 0; i < count; i++)
-        unlink(found.gl_pathv[i]);
-    globfree(&found);
-    return count;
-}
-
 TEST(a_creator_killed_before_any_call_leaves_nothing_under_the_name) {
     for (size_t i = 0; i < 3; i++) {
         start_lacking(lacks[i]);
         size_t drafts = 0;
         for (int calls = 1;; calls++) {
             int status = -1;
-            waitpid(spawn(create_until_killed, &calls), &status, 0);
+            pid_t creator = spawn(create_until_killed, &calls);
+            waitpid(creator, &status, 0);
             if (status == 0)
                 break;
             assert_int_equal(WTERMSIG(status), SIGKILL);
             assert_false(ShmemRemove("a"));
-            drafts += remove_drafts();
+            drafts += remove_drafts(folder, creator);
         }
         assert_int_equal(drafts == 0, i == 0 && MCXT_SHARED_LINUX);
         ShmemDetach(ShmemAttach("a", NULL));

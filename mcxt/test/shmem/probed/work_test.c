@@ -39,7 +39,9 @@ TEST(the_work_for_a_name_does_not_grow_with_their_number) {
     }
 }
 
-static int refuse_tables(const char *call) { return strcmp(call, "mmap private") == 0 ? ENOMEM : 0; }
+static int refuse_tables(const char *call) {
+    return strcmp(call, "mmap private") == 0 ? ENOMEM : 0;
+}
 
 TEST(names_are_found_without_memory_for_a_table_and_quickly_once_there_is_some) {
     for (int before_refusal = 0; before_refusal <= 50; before_refusal += 50) {
