@@ -37,7 +37,7 @@ static void give_apart_header(mcxt_block *block) {
 }
 
 /* Turns a block back into a plain range. */
-static mcxt_heap_range dissolve_block(mcxt_block *block) {
+static inline mcxt_heap_range dissolve_block(mcxt_block *block) {
     mcxt_heap_range range = {.start = mcxt_block_memory(block),
                              .size = mcxt_granules(block->size) * MCXT_GRANULE};
     mcxt_heap_map_remove(block);
@@ -51,8 +51,9 @@ static void give_range(mcxt_heap_range range) {
         mcxt_heap_give(range.start, range.size, own_cache_limit);
 }
 
-/* Blocks that were taken together and freed in order go back as one range. */
-static void give_list(mcxt_block *block) {
+/* Blocks that were taken together and freed in order go back as one range. Returns their size. */
+static size_t give_list(mcxt_block *block) {
+    size_t bytes = 0;
     mcxt_heap_range run = {0};
     for (mcxt_block *next; block != NULL; block = next) {
         next = block->next;
@@ -64,8 +65,10 @@ static void give_list(mcxt_block *block) {
             run = (mcxt_heap_range){.start = range.start};
         }
         run.size += range.size;
+        bytes += range.size;
     }
     give_range(run);
+    return bytes;
 }
 
 /* Returns the bytes that it held. */
@@ -75,10 +78,10 @@ static size_t empty_thread_cache(void) {
     if (bytes == 0)
         return 0;
     atomic_store_explicit(&cache->bytes, 0, memory_order_relaxed);
-    for (size_t granules = 1; granules <= MCXT_THREAD_CACHE_BLOCK / MCXT_GRANULE; granules++) {
+    for (size_t granules = 1, left = bytes; left != 0; granules++) {
         for (int is_apart = 0; is_apart < 2; is_apart++) {
             if (cache->lists[is_apart][granules] != NULL)
-                give_list(cache->lists[is_apart][granules]);
+                left -= give_list(cache->lists[is_apart][granules]);
             cache->lists[is_apart][granules] = NULL;
         }
     }

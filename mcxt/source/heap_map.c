@@ -31,33 +31,42 @@ static size_t granules_in_leaf(uintptr_t granule, uintptr_t end) {
     return mcxt_min(end - granule, MCXT_LEAF_GRANULES - granule % MCXT_LEAF_GRANULES);
 }
 
-static void write_entries(const mcxt_block *block, bool present) {
-    uintptr_t value = present ? (uintptr_t)block + block->is_apart : 0;
+static inline void write_entries(const mcxt_block *block, uintptr_t value) {
     uintptr_t granule = (uintptr_t)mcxt_block_memory(block) / MCXT_GRANULE;
     uintptr_t end = granule + (block->size + MCXT_GRANULE - 1) / MCXT_GRANULE;
-    bool writes_all = block->is_fully_mapped;
-    while (granule < end) {
+    do {
         mcxt_map_entry *entries = entry_of(granule);
-        uintptr_t first = granule;
-        uintptr_t stop = granule + granules_in_leaf(granule, end);
-        for (; granule < stop; granule += writes_all ? 1 : granule & (0 - granule))
-            atomic_store_explicit(&entries[granule - first], value, memory_order_release);
-    }
+        size_t count = granules_in_leaf(granule, end);
+        size_t at = 0;
+        if (block->is_fully_mapped) {
+#pragma GCC unroll 4
+            for (; at < count; at++)
+                atomic_store_explicit(&entries[at], value, memory_order_release);
+        } else {
+            for (; at < count; at += (granule + at) & (0 - (granule + at)))
+                atomic_store_explicit(&entries[at], value, memory_order_release);
+        }
+        granule += at;
+    } while (MCXT_UNLIKELY(granule < end));
+}
+
+static void write_own_entries(const mcxt_block *block) {
+    write_entries(block, (uintptr_t)block + block->is_apart);
 }
 
 void mcxt_heap_map_add(mcxt_block *block) {
     block->is_fully_mapped = !block->is_apart && block->size <= ALWAYS_FULLY_MAPPED;
-    write_entries(block, true);
+    write_own_entries(block);
 }
 
-void mcxt_heap_map_remove(mcxt_block *block) { write_entries(block, false); }
+void mcxt_heap_map_remove(mcxt_block *block) { write_entries(block, 0); }
 
 void mcxt_heap_map_fill(mcxt_block *block) {
     /* A large chunk is freed by its start, which always has an entry. */
     if (block->is_fully_mapped || block->is_apart)
         return;
     block->is_fully_mapped = true;
-    write_entries(block, true);
+    write_own_entries(block);
 }
 
 mcxt_block *mcxt_heap_map_find(const void *address) {

@@ -129,24 +129,27 @@ MCXT_INLINE void *mcxt_fast_carve(mcxt_fast_state *state, size_t size) {
  */
 MCXT_INLINE void *mcxt_fast_take(mcxt_fast_state *state, const mcxt_class_entry *entry, size_t size,
                                  uintptr_t misaligned) {
-    size_t stride = entry->stride;
-    mcxt_result taken = {state->freelists != NULL ? state->freelists[entry->size_class] : NULL};
-    if (MCXT_LIKELY(taken.chunk == NULL)) {
-        char *header = state->cursor;
-        if (MCXT_UNLIKELY((uintptr_t)header + stride > (uintptr_t)state->end ||
-                          (((uintptr_t)header + MCXT_HEADER_SIZE) & misaligned)))
+    uint64_t secret = mcxt_header_encode(NULL, state->stamp, entry->header + size);
+    mcxt_result taken;
+    if (state->freelists != NULL && (taken.chunk = state->freelists[entry->size_class]) != NULL) {
+        uint64_t next;
+        if (MCXT_UNLIKELY((uintptr_t)taken.chunk & misaligned))
             return NULL;
-        state->cursor = header + stride;
-        taken.chunk = header + MCXT_HEADER_SIZE;
-    } else {
-        uint64_t next = mcxt_link_decode(taken.chunk, *(mcxt_word *)(void *)taken.chunk);
-        if (MCXT_UNLIKELY((next & MCXT_LINK_CHECK) || ((uintptr_t)taken.chunk & misaligned)))
+        next = mcxt_link_decode(taken.chunk, *(mcxt_word *)(void *)taken.chunk);
+        if (MCXT_UNLIKELY(next & MCXT_LINK_CHECK))
             return NULL;
         state->freelists[entry->size_class] = (char *)(uintptr_t)next;
-        state->list_room += (ptrdiff_t)stride;
+        ((mcxt_word *)(void *)taken.chunk)[-1] = secret ^ (uintptr_t)taken.chunk;
+        state->list_room += entry->stride;
+    } else {
+        char *header = state->cursor;
+        if (MCXT_UNLIKELY((uintptr_t)header + entry->stride > (uintptr_t)state->end ||
+                          (((uintptr_t)header + MCXT_HEADER_SIZE) & misaligned)))
+            return NULL;
+        state->cursor = header + entry->stride;
+        taken.chunk = header + MCXT_HEADER_SIZE;
+        *(mcxt_word *)(void *)header = secret ^ (uintptr_t)taken.chunk;
     }
-    ((mcxt_word *)(void *)taken.chunk)[-1] =
-        mcxt_header_encode(taken.chunk, state->stamp, entry->header + size);
     return mcxt_not_null(taken.chunk);
 }
 
