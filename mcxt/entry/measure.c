@@ -9,7 +9,9 @@ MemoryContextCounters mcxt_measure(MemoryContext context) {
                                       .freespace = freed.bytes};
     MCXT_FOR_BLOCKS(block, context) {
         counters.nblocks++;
-        counters.freespace += (size_t)(mcxt_block_end(block) - mcxt_block_top(block));
+        /* The end of a large block is its chunk's room to grow, and no other can use it. */
+        if (!block->is_large)
+            counters.freespace += (size_t)(mcxt_block_end(block) - mcxt_block_top(block));
     }
     counters.freespace -= context->exempt_bytes;
     return counters;
