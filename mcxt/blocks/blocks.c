@@ -329,6 +329,13 @@ static bool block_is_sound(MemoryContext context, const mcxt_block *block) {
            mcxt_block_of(context, block->start) == block;
 }
 
+static bool cursor_is_sound(MemoryContext context) {
+    const mcxt_block *block = context->current;
+    return block == NULL ||
+           (block->start <= context->fast.cursor && context->fast.cursor <= context->fast.end &&
+            context->fast.end <= mcxt_block_end(block));
+}
+
 void mcxt_blocks_audit(MemoryContext context) {
     size_t held = context->keeper != NULL ? 0 : mcxt_own_block(context)->size;
     size_t large = 0;
@@ -340,6 +347,8 @@ void mcxt_blocks_audit(MemoryContext context) {
         large += block->is_large ? block->size : 0;
         previous = block;
     }
+    if (!cursor_is_sound(context))
+        mcxt_damaged_context(context, "its cursor disagrees with its block's header", context);
     if (held != context->held_bytes || large != context->large_bytes)
         mcxt_damaged_context(context, "its blocks do not add up to its size", context);
 }
