@@ -31,10 +31,12 @@ static const char *cause_of(const mcxt_finding *finding) {
                "(BogusFree) and live until the Bump context is reset";
     case MCXT_FOUND_INTERIOR:
         return "it is an interior pointer, not the start of a chunk";
+    case MCXT_FOUND_BETWEEN:
+        return "it points between chunks: either the chunk was already freed and its memory has "
+               "another use, or the pointer is out of bounds";
     default:
         return "it is in no context: either the chunk was already freed (by pfree, repalloc, a "
-               "reset "
-               "or a delete) and its block was released, or it is a foreign pointer";
+               "reset or a delete) and its block was released, or it is a foreign pointer";
     }
 }
 

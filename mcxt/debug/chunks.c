@@ -236,6 +236,11 @@ static void debug_explain(const char *address, const mcxt_block *block, mcxt_fin
     if (finding->chunk == NULL || by_kind.what == MCXT_FOUND_FREED ||
         by_kind.what == MCXT_FOUND_RESET || by_kind.what == MCXT_FOUND_GONE)
         *finding = by_kind;
+    /* Every live chunk has a record, so only an address among its bytes is in one. */
+    bool is_called_live = finding->what == MCXT_FOUND_INTERIOR ||
+                          finding->what == MCXT_FOUND_NOFREE || finding->what == MCXT_FOUND_BUMP;
+    if (is_called_live && !mcxt_within(address, finding->chunk, mcxt_max(finding->size, 1)))
+        finding->what = MCXT_FOUND_BETWEEN;
 }
 
 void mcxt_debug_watch_chunks(mcxt_methods *methods) {

@@ -54,7 +54,7 @@ void mcxt_identify_in_block(const mcxt_block *block, const char *address, mcxt_f
         mcxt_record record = mcxt_record_of(block, chunk);
         if (!mcxt_record_is_sane(block, &record))
             continue;
-        if (address < mcxt_record_slot(&record) - MCXT_HEADER_SIZE)
+        if (address < mcxt_record_slot(&record) - (record.is_nofree ? 0 : MCXT_HEADER_SIZE))
             break;
         /* An access just past the sentinel is most likely this chunk's too. */
         if (address < chunk + mcxt_record_extent(&record) + ALIGNOF_BUFFER)

@@ -403,13 +403,20 @@ static bool is_listed(MemoryContext context, const char *chunk, uint64_t value) 
 
 static void allocset_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {
     MemoryContext context = block->context;
-    if (mcxt_space_holds(block, address) ||
+    const allocset *set = allocset_of(context);
+    bool is_free =
+        mcxt_space_holds(block, address) ||
         mcxt_within(address, context->fast.cursor, room_in_run(context)) ||
-        (lists_are_open(allocset_of(context)) &&
-         mcxt_within(address, context->fast.freelists, LISTS_SIZE)))
-        finding->what = allocset_of(context)->has_freed ? MCXT_FOUND_FREED : MCXT_FOUND_RESET;
-    else
+        (lists_are_open(set) && mcxt_within(address, context->fast.freelists, LISTS_SIZE));
+    if (!is_free)
         mcxt_explain_by_headers(address, block, finding, is_listed);
+    else if (set->has_freed)
+        finding->what = MCXT_FOUND_FREED;
+    else
+        mcxt_explain_unused(block, finding);
+    /* The cursor may have moved back over a chunk that was freed. */
+    if (finding->what == MCXT_FOUND_RESET && set->has_freed)
+        finding->what = MCXT_FOUND_GONE;
 }
 
 const mcxt_methods mcxt_allocset_methods = {

@@ -76,32 +76,54 @@ static bool chunk_covers(const char *chunk, uint64_t value, const char *address)
            address < chunk - MCXT_HEADER_SIZE + mcxt_value_stride(value);
 }
 
+static void explain_nofree(const mcxt_block *block, mcxt_finding *finding) {
+    finding->what = block->context->methods->can_free ? MCXT_FOUND_NOFREE : MCXT_FOUND_BUMP;
+}
+
+void mcxt_explain_live_chunk(const char *address, const mcxt_chunk *chunk, bool is_nofree,
+                             mcxt_finding *finding) {
+    if (!mcxt_within(address, chunk->pointer, mcxt_max(chunk->size, 1)))
+        finding->what = MCXT_FOUND_BETWEEN;
+    else if (is_nofree)
+        explain_nofree(chunk->block, finding);
+    else
+        finding->what = MCXT_FOUND_INTERIOR;
+}
+
 void mcxt_explain_by_headers(const char *address, const mcxt_block *block, mcxt_finding *finding,
                              bool (*is_still_free)(MemoryContext context, const char *chunk,
                                                    uint64_t value)) {
     MemoryContext context = block->context;
-    finding->what = context->methods->can_free ? MCXT_FOUND_NOFREE : MCXT_FOUND_BUMP;
-    if (block->is_large || address < block->start) {
-        if (address < block->start || !block->is_nofree)
-            finding->what = MCXT_FOUND_INTERIOR;
+    mcxt_chunk near = {.pointer = block->start, .block = (mcxt_block *)block};
+    if (address < block->start) {
+        finding->what = MCXT_FOUND_BETWEEN;
         return;
     }
-    const char *aligned = address - (uintptr_t)address % 8;
+    if (block->is_large) {
+        near.size = (size_t)(block->top - block->start);
+        mcxt_explain_live_chunk(address, &near, block->is_nofree, finding);
+        return;
+    }
+    char *aligned = block->start + mcxt_round_down((size_t)(address - block->start), 8);
     if (address >= mcxt_block_top(block)) {
-        bool was_freed = mcxt_may_have_header(aligned, block) &&
-                         mcxt_value_is_valid(mcxt_header_read_freed(aligned, block->stamp));
-        finding->what = was_freed ? MCXT_FOUND_FREED : MCXT_FOUND_RESET;
+        mcxt_explain_unused(block, finding);
+        if (mcxt_may_have_header(aligned, block) &&
+            mcxt_value_is_valid(mcxt_header_read_freed(aligned, block->stamp)))
+            finding->what = MCXT_FOUND_FREED;
         return;
     }
     /* The nearest header that covers the address decides. With none, it is in a nofree chunk. */
+    explain_nofree(block, finding);
     size_t reach = context->methods->can_free ? LONGEST_SHARED_CHUNK : 0;
-    for (const char *chunk = aligned;
-         mcxt_may_have_header(chunk, block) && (size_t)(aligned - chunk) < reach; chunk -= 8) {
+    for (size_t back = 0; back < reach && aligned - back >= block->start; back += 8) {
+        char *chunk = aligned - back + MCXT_HEADER_SIZE;
         uint64_t live = mcxt_header_read(chunk, block->stamp);
         uint64_t freed = mcxt_header_read_freed(chunk, block->stamp);
         if (mcxt_value_is_valid(live)) {
+            near.pointer = chunk;
+            near.size = mcxt_value_size(live);
             if (chunk_covers(chunk, live, address))
-                finding->what = MCXT_FOUND_INTERIOR;
+                mcxt_explain_live_chunk(address, &near, false, finding);
             return;
         }
         if (chunk_covers(chunk, freed, address) &&

@@ -94,6 +94,19 @@ void mcxt_explain_by_headers(const char *address, const mcxt_block *block, mcxt_
                              bool (*is_still_free)(MemoryContext context, const char *chunk,
                                                    uint64_t value));
 
+/** Says what is at an address near a live chunk, which may be nofree. */
+void mcxt_explain_live_chunk(const char *address, const mcxt_chunk *chunk, bool is_nofree,
+                             mcxt_finding *finding);
+
+/**
+ * Says what is at an address of a block that has held no chunk since it was taken or reset. Only
+ * the keeper is known to have been this context's before.
+ */
+static inline void mcxt_explain_unused(const mcxt_block *block, mcxt_finding *finding) {
+    bool was_reset = block == block->context->keeper && block->context->resets != 0;
+    finding->what = was_reset ? MCXT_FOUND_RESET : MCXT_FOUND_GONE;
+}
+
 /** The bytes of a block that have been carved and are not counted as freed. */
 static inline size_t mcxt_block_used_bytes(const mcxt_block *block) {
     return (size_t)(mcxt_block_top(block) - block->start) - block->freed_bytes;

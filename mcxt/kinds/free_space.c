@@ -132,7 +132,9 @@ void mcxt_space_expose(mcxt_free_space *space, mcxt_block *block) {
 }
 
 bool mcxt_space_holds(const mcxt_block *block, const char *address) {
-    return !block->is_large && mcxt_space_has_bitmap(block) && address < mcxt_block_end(block) &&
+    /* A block that holds only a context has no capacity, and no kind's part. */
+    return !block->is_large && mcxt_within(address, block->start, mcxt_block_capacity(block)) &&
+           mcxt_space_has_bitmap(block) &&
            mcxt_bit_is_set(mcxt_block_space_of(block)->bits, mcxt_block_bit(block, address));
 }
 

@@ -99,12 +99,27 @@ static void *generation_resize(const mcxt_chunk *chunk, size_t size, bool must_s
     return mcxt_resize_by_header(chunk, size, must_stay, count_freed_part);
 }
 
+/* Whether some of the bytes in use are in no chunk with a header. */
+static bool holds_nofree_chunk(const mcxt_block *block) {
+    size_t bytes = 0;
+    for (const char *at = block->start; at < mcxt_block_top(block);) {
+        uint64_t value = mcxt_header_read(at + MCXT_HEADER_SIZE, block->stamp);
+        size_t stride = mcxt_value_is_valid(value) ? mcxt_value_stride(value) : 0;
+        bytes += stride;
+        at += mcxt_max(stride, 8);
+    }
+    return bytes != mcxt_block_used_bytes(block);
+}
+
 static void generation_explain(const char *address, const mcxt_block *block,
                                mcxt_finding *finding) {
     mcxt_explain_by_headers(address, block, finding, NULL);
     /* A block starts again when its last chunk is freed, which can't be told from a reset. */
     if (finding->what == MCXT_FOUND_RESET)
         finding->what = MCXT_FOUND_GONE;
+    /* Padding has no header either, nor has the end of a chunk that shrank. */
+    if (finding->what == MCXT_FOUND_NOFREE && !block->is_large && !holds_nofree_chunk(block))
+        finding->what = MCXT_FOUND_BETWEEN;
 }
 
 static void generation_trim(MemoryContext context, bool thorough) {

@@ -308,19 +308,21 @@ static void *slab_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
 }
 
 static void slab_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {
-    if (block->is_large || block == mcxt_own_block(block->context) ||
-        address < block->start + MCXT_HEADER_SIZE || address >= mcxt_block_top(block)) {
+    if (block->is_large || address < block->start || address >= mcxt_block_top(block)) {
         mcxt_explain_by_headers(address, block, finding, NULL);
         return;
     }
-    const char *chunk =
-        address - (size_t)(address - block->start) % slab_part(block)->stride + MCXT_HEADER_SIZE;
-    if (mcxt_value_is_valid(mcxt_header_read_freed(chunk, block->stamp)))
+    size_t offset = (size_t)(address - block->start);
+    mcxt_chunk chunk = {.pointer = block->start + offset - offset % slab_part(block)->stride +
+                                   MCXT_HEADER_SIZE,
+                        .block = (mcxt_block *)block,
+                        .size = block->context->chunk_size};
+    if (mcxt_value_is_valid(mcxt_header_read_freed(chunk.pointer, block->stamp)))
         finding->what = MCXT_FOUND_FREED;
-    else if (mcxt_value_is_valid(mcxt_header_read(chunk, block->stamp)))
-        finding->what = MCXT_FOUND_INTERIOR;
     else
-        finding->what = MCXT_FOUND_NOFREE;
+        mcxt_explain_live_chunk(address, &chunk,
+                                !mcxt_value_is_valid(mcxt_header_read(chunk.pointer, block->stamp)),
+                                finding);
 }
 
 /* The free slots that a block counts as allocated. */

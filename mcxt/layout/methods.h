@@ -40,7 +40,8 @@ typedef struct mcxt_finding {
         MCXT_FOUND_GONE, /* freed or reset */
         MCXT_FOUND_NOFREE,
         MCXT_FOUND_BUMP,
-        MCXT_FOUND_INTERIOR
+        MCXT_FOUND_INTERIOR,
+        MCXT_FOUND_BETWEEN /* in a header, padding or a red zone */
     } what;
     bool has_path;
     mcxt_path path;
