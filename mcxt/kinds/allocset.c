@@ -172,8 +172,13 @@ static mcxt_run find_or_grow(allocset *set, const mcxt_shape *shape) {
         return run;
     mcxt_block *block = mcxt_blocks_grow(context, mcxt_shape_most(shape));
     if (MCXT_UNLIKELY(block == NULL)) {
+        /* A trim may make a run that fits, or give up blocks and so make room for another. */
+        size_t held = context->held_bytes;
         allocset_trim(context, false);
-        return mcxt_space_find(&set->space, shape);
+        run = mcxt_space_find(&set->space, shape);
+        if (run.block != NULL || context->held_bytes == held ||
+            !(block = mcxt_blocks_grow(context, mcxt_shape_most(shape))))
+            return run;
     }
     mcxt_space_clear_block(block);
     if (context->current == NULL) {
