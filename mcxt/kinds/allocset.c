@@ -413,15 +413,13 @@ static void allocset_explain(const char *address, const mcxt_block *block, mcxt_
         mcxt_space_holds(block, address) ||
         mcxt_within(address, context->fast.cursor, room_in_run(context)) ||
         (lists_are_open(set) && mcxt_within(address, context->fast.freelists, LISTS_SIZE));
-    if (!is_free)
-        mcxt_explain_by_headers(address, block, finding, is_listed);
-    else if (set->has_freed)
-        finding->what = MCXT_FOUND_FREED;
-    else
+    if (is_free)
         mcxt_explain_unused(block, finding);
-    /* The cursor may have moved back over a chunk that was freed. */
-    if (finding->what == MCXT_FOUND_RESET && set->has_freed)
-        finding->what = MCXT_FOUND_GONE;
+    else
+        mcxt_explain_by_headers(address, block, finding, is_listed);
+    /* Past a block's top too, since the cursor moves back over a chunk that is freed there. */
+    if (set->has_freed && (finding->what == MCXT_FOUND_RESET || finding->what == MCXT_FOUND_GONE))
+        finding->what = MCXT_FOUND_FREED;
 }
 
 const mcxt_methods mcxt_allocset_methods = {
