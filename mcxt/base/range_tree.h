@@ -10,8 +10,8 @@
 #include "mcxt/base/arithmetic.h"
 
 typedef struct mcxt_range {
-    struct mcxt_range *lower;
-    struct mcxt_range *higher;
+    struct mcxt_range *children[2]; /* the lower, then the higher */
+    struct mcxt_range *parent;
     uintptr_t start; /* no two in a tree are equal */
     size_t weight;
     size_t heaviest; /* in this subtree */
@@ -20,10 +20,10 @@ typedef struct mcxt_range {
 /** Adds a node whose start and weight are set. */
 void mcxt_range_insert(mcxt_range **root, mcxt_range *node);
 
-void mcxt_range_remove(mcxt_range **root, const mcxt_range *node);
+void mcxt_range_remove(mcxt_range **root, mcxt_range *node);
 
 /** Follows a change to a node's weight, or to its start that leaves the order as it was. */
-void mcxt_range_changed(mcxt_range *root, const mcxt_range *node);
+void mcxt_range_changed(mcxt_range *node);
 
 /** The lowest node that starts at or after from, and has at least this weight; or NULL. */
 mcxt_range *mcxt_range_first(mcxt_range *root, uintptr_t from, size_t weight);
@@ -36,16 +36,19 @@ static inline uintptr_t mcxt_range_end(const mcxt_range *node) {
     return node->start + node->weight;
 }
 
-/** The node that ends just at an address, if weights are sizes; or NULL. */
-static inline mcxt_range *mcxt_range_ending_at(mcxt_range *root, uintptr_t address) {
-    mcxt_range *node = mcxt_range_last(root, address - 1, 0);
-    return node != NULL && mcxt_range_end(node) == address ? node : NULL;
-}
-
 static inline mcxt_range *mcxt_range_starting_at(mcxt_range *root, uintptr_t address) {
     while (root != NULL && root->start != address)
-        root = address < root->start ? root->lower : root->higher;
+        root = root->children[address > root->start];
     return root;
 }
+
+typedef struct mcxt_neighbours {
+    mcxt_range *before;
+    mcxt_range *after;
+} mcxt_neighbours;
+
+/** If weights are sizes: the nodes that touch each end of a range that is not in the tree, or NULL.
+ */
+mcxt_neighbours mcxt_range_neighbours(mcxt_range *root, uintptr_t start, uintptr_t end);
 
 #endif

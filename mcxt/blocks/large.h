@@ -7,7 +7,7 @@
 
 #include "mcxt/blocks/blocks.h"
 
-/** A chunk with this much alignment is large whatever its size, as no header fits between two. */
+/** From this much alignment, a chunk may waste less in a block of its own, whatever its size. */
 #define MCXT_LARGE_ALIGNMENT MCXT_GRANULE
 
 void *mcxt_large_alloc(MemoryContext context, size_t size, size_t alignment, int flags);

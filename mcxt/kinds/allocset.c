@@ -229,8 +229,16 @@ static char *take_listed(allocset *set, const mcxt_shape *shape) {
     return mcxt_header_write(chunk, context->fast.stamp, shape->value);
 }
 
+/* The gaps between aligned chunks can serve others, unless only their headers make the gaps. */
+static bool is_too_aligned(MemoryContext context, size_t size, size_t alignment) {
+    return alignment >= MCXT_LARGE_ALIGNMENT &&
+           (alignment > mcxt_min(mcxt_chunk_limit(context), MCXT_BUFFER_SIZE) ||
+            mcxt_padding(size, alignment) < MCXT_HEADER_SIZE);
+}
+
 static char *place_large_in_run(allocset *set, size_t size, size_t alignment, int flags) {
-    if (size > mcxt_min(LARGEST_IN_RUN, set->space.bytes) || alignment >= MCXT_LARGE_ALIGNMENT)
+    if (size > mcxt_min(LARGEST_IN_RUN, set->space.bytes) ||
+        is_too_aligned(&set->base, size, alignment))
         return NULL;
     mcxt_shape shape = mcxt_shape_of(size, alignment, flags);
     mcxt_run run = mcxt_space_find(&set->space, &shape);
@@ -254,7 +262,7 @@ static MCXT_NOINLINE void *alloc_large(allocset *set, size_t size, size_t alignm
 
 static void *allocset_alloc(MemoryContext context, size_t size, size_t alignment, int flags) {
     allocset *set = allocset_of(context);
-    if (MCXT_UNLIKELY(mcxt_is_large(context, size, alignment)) &&
+    if (MCXT_UNLIKELY(mcxt_is_large(context, size) || is_too_aligned(context, size, alignment)) &&
         !mcxt_inline_would_carve(context, size, alignment, flags))
         return alloc_large(set, size, alignment, flags);
     mcxt_shape shape = mcxt_shape_of(size, alignment, flags);

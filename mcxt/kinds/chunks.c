@@ -47,7 +47,7 @@ void *mcxt_resize_by_header(const mcxt_chunk *chunk, size_t size, bool must_stay
     MemoryContext context = block->context;
     if (block->is_large)
         return mcxt_large_resize(chunk, size, must_stay);
-    if (size > chunk->size && mcxt_is_large(context, size, 8))
+    if (size > chunk->size && mcxt_is_large(context, size))
         return NULL;
     uint64_t old_value = mcxt_header_read(pointer, block->stamp);
     if (mcxt_value_is_classed(old_value) && mcxt_keeps_class(old_value, size))

@@ -56,10 +56,9 @@ static inline void *mcxt_zero_if_asked(void *chunk, size_t size, int flags) {
     return (flags & MCXT_ALLOC_ZERO) && chunk != NULL ? memset(chunk, 0, size) : chunk;
 }
 
-/** Whether a request is too large, or too aligned, for a context to grow by a shared block. */
-static inline bool mcxt_is_large(MemoryContext context, size_t size, size_t alignment) {
-    return size >= MCXT_BUFFER_SIZE || size > mcxt_chunk_limit(context) ||
-           alignment >= MCXT_LARGE_ALIGNMENT;
+/** Whether a request is too large for a context to grow by a shared block. */
+static inline bool mcxt_is_large(MemoryContext context, size_t size) {
+    return size >= MCXT_BUFFER_SIZE || size > mcxt_chunk_limit(context);
 }
 
 /** Whether the inline path would have carved this nofree request, large or not. */

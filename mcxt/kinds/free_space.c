@@ -12,9 +12,9 @@
 
 static size_t end_bit(const mcxt_block *block) { return block->size / 8; }
 
-static void set_weight(mcxt_free_space *space, mcxt_block_space *part, size_t weight) {
+static void set_weight(mcxt_block_space *part, size_t weight) {
     part->node.weight = weight;
-    mcxt_range_changed(space->blocks, &part->node);
+    mcxt_range_changed(&part->node);
 }
 
 /* A block is also reviewed at the moment when it is all free. */
@@ -50,7 +50,7 @@ MCXT_NOINLINE void mcxt_space_review(mcxt_free_space *space, mcxt_block *block) 
         mcxt_block_release(block);
         return;
     }
-    set_weight(space, part, block->freed_bytes);
+    set_weight(part, block->freed_bytes);
     schedule_review(block);
 }
 
@@ -102,7 +102,9 @@ static mcxt_run search_block(mcxt_block *block, size_t from, const mcxt_shape *s
 }
 
 mcxt_run mcxt_space_find(mcxt_free_space *space, const mcxt_shape *shape) {
-    for (mcxt_range *node; (node = mcxt_range_first(space->blocks, 0, shape->stride)) != NULL;) {
+    /* With much alignment, a block is searched only if it may have a run that is sure to serve. */
+    size_t least = shape->alignment > 16 ? mcxt_shape_most(shape) : shape->stride;
+    for (mcxt_range *node; (node = mcxt_range_first(space->blocks, 0, least)) != NULL;) {
         mcxt_block *block = (mcxt_block *)node->start;
         mcxt_block_space *part = mcxt_block_space_of(block);
         size_t longest = 0;
@@ -117,8 +119,8 @@ mcxt_run mcxt_space_find(mcxt_free_space *space, const mcxt_shape *shape) {
             longest = block->freed_bytes;
         }
         /* A run that is long enough but badly aligned is hidden too, until the next review. */
-        SEARCHED_BYTES(block) = longest < shape->stride ? block->freed_bytes : 0;
-        set_weight(space, part, mcxt_min(longest, shape->stride - 8));
+        SEARCHED_BYTES(block) = longest < least ? block->freed_bytes : 0;
+        set_weight(part, mcxt_min(longest, least - 8));
     }
     return (mcxt_run){0};
 }

@@ -57,7 +57,7 @@ static MCXT_NOINLINE bool generation_make_room(MemoryContext context, size_t roo
 }
 
 static void *generation_alloc(MemoryContext context, size_t size, size_t alignment, int flags) {
-    if (mcxt_is_large(context, size, alignment) &&
+    if ((mcxt_is_large(context, size) || alignment >= MCXT_LARGE_ALIGNMENT) &&
         !mcxt_inline_would_carve(context, size, alignment, flags))
         return mcxt_large_alloc(context, size, alignment, flags);
     mcxt_shape shape = mcxt_shape_of(size, alignment, flags);

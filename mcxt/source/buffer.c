@@ -23,7 +23,7 @@ static void add_gap(buffer_heap *heap, uintptr_t start, uintptr_t end) {
 }
 
 /* Widens a range over the gap that ends at its start, or starts at its end, if there is one. */
-static void absorb_gap(buffer_heap *heap, const mcxt_range *gap, uintptr_t *start, uintptr_t *end) {
+static void absorb_gap(buffer_heap *heap, mcxt_range *gap, uintptr_t *start, uintptr_t *end) {
     if (gap == NULL)
         return;
     *start = mcxt_min(*start, gap->start);
@@ -49,8 +49,9 @@ static void give_to_buffer(void *arg, void *block, size_t size) {
     uintptr_t start = (uintptr_t)block;
     uintptr_t end = start + mcxt_round_up(size, BUFFER_UNIT);
     mcxt_lock(MCXT_LOCK_BUFFERS);
-    absorb_gap(heap, mcxt_range_ending_at(heap->gaps, start), &start, &end);
-    absorb_gap(heap, mcxt_range_starting_at(heap->gaps, end), &start, &end);
+    mcxt_neighbours gaps = mcxt_range_neighbours(heap->gaps, start, end);
+    absorb_gap(heap, gaps.before, &start, &end);
+    absorb_gap(heap, gaps.after, &start, &end);
     add_gap(heap, start, end);
     mcxt_unlock(MCXT_LOCK_BUFFERS);
 }
@@ -62,9 +63,10 @@ static void *resize_in_buffer(void *arg, void *block, size_t old_size, size_t si
     uintptr_t start = (uintptr_t)block;
     uintptr_t end = start + mcxt_round_up(old_size, BUFFER_UNIT);
     mcxt_lock(MCXT_LOCK_BUFFERS);
-    const mcxt_range *after = mcxt_range_starting_at(heap->gaps, end);
+    mcxt_neighbours gaps = mcxt_range_neighbours(heap->gaps, start, end);
+    mcxt_range *after = gaps.after;
     size_t room = end - start + (after != NULL ? after->weight : 0);
-    const mcxt_range *before = room < size ? mcxt_range_ending_at(heap->gaps, start) : NULL;
+    mcxt_range *before = room < size ? gaps.before : NULL;
     bool fits = room + (before != NULL ? before->weight : 0) >= size;
     if (fits) {
         absorb_gap(heap, before, &start, &end);

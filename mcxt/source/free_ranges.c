@@ -31,24 +31,24 @@ static void delete_node(mcxt_free_ranges *set, mcxt_range *node) {
     mcxt_pool_give(&node_pool, node);
 }
 
-static mcxt_range *move_node(mcxt_free_ranges *set, mcxt_range *node, uintptr_t start,
-                             uintptr_t end) {
+static mcxt_range *move_node(mcxt_range *node, uintptr_t start, uintptr_t end) {
     node->start = start;
     node->weight = end - start;
-    mcxt_range_changed(set->root, node);
+    mcxt_range_changed(node);
     return node;
 }
 
 mcxt_range *mcxt_free_ranges_add(mcxt_free_ranges *set, uintptr_t start, size_t size) {
     set->bytes += size;
-    mcxt_range *before = mcxt_range_ending_at(set->root, start);
-    mcxt_range *after = mcxt_range_starting_at(set->root, start + size);
+    mcxt_neighbours neighbours = mcxt_range_neighbours(set->root, start, start + size);
+    mcxt_range *before = neighbours.before;
+    mcxt_range *after = neighbours.after;
     uintptr_t end = after != NULL ? mcxt_range_end(after) : start + size;
     if (before == NULL)
-        return after != NULL ? move_node(set, after, start, end) : insert_node(set, start, size);
+        return after != NULL ? move_node(after, start, end) : insert_node(set, start, size);
     if (after != NULL)
         delete_node(set, after);
-    return move_node(set, before, before->start, end);
+    return move_node(before, before->start, end);
 }
 
 void mcxt_free_ranges_remove(mcxt_free_ranges *set, mcxt_range *node, uintptr_t start,
@@ -58,9 +58,9 @@ void mcxt_free_ranges_remove(mcxt_free_ranges *set, mcxt_range *node, uintptr_t 
     if (size == node->weight) {
         delete_node(set, node);
     } else if (start == node->start) {
-        move_node(set, node, start + size, end);
+        move_node(node, start + size, end);
     } else {
-        move_node(set, node, node->start, start);
+        move_node(node, node->start, start);
         if (start + size != end)
             insert_node(set, start + size, end - (start + size));
     }

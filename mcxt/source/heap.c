@@ -10,8 +10,6 @@
 #define SHRINK_SLICE (16 * MCXT_MB)
 /* While the heap grows, the cache may keep this much, or a quarter of what is in use. */
 #define CACHE_WHILE_GROWING (4 * MCXT_MB)
-/* Below this size, copying is cheaper than remapping. */
-#define SMALLEST_REMAPPED (512 * MCXT_KB)
 #define PERIOD_MS 500
 
 static mcxt_free_ranges cache;
@@ -142,7 +140,7 @@ static bool take_between(uintptr_t from, uintptr_t to) {
 
 static bool can_remap(const char *start, size_t old_size, size_t size, size_t alignment) {
     size_t page = mcxt_os_page_size();
-    return old_size >= SMALLEST_REMAPPED && alignment <= page &&
+    return old_size >= MCXT_SMALLEST_REMAPPED && alignment <= page &&
            ((uintptr_t)start | old_size | size) % page == 0;
 }
 

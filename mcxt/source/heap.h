@@ -11,6 +11,9 @@
 
 #include "mcxt/source/heap_map.h"
 
+/** Below this size, copying is cheaper than remapping. */
+#define MCXT_SMALLEST_REMAPPED MCXT_MB
+
 typedef struct mcxt_heap_range {
     char *start; /* NULL if the system refused */
     size_t size;

@@ -9,8 +9,6 @@
 /* Small blocks come from the heap several at a time, up to this much. */
 #define LARGEST_BATCHED (8 * MCXT_KB)
 #define BATCH_SIZE (32 * MCXT_KB)
-/* From this size a large block is made of whole pages, so that it can be remapped. */
-#define WHOLE_PAGES_FROM (256 * MCXT_KB)
 /* From this size, used memory is zeroed by the system, which spares what is never touched. */
 #define DISCARD_TO_ZERO_FROM (4 * MCXT_MB)
 
@@ -24,6 +22,12 @@ static mcxt_thread_cache *all_thread_caches;
 static mcxt_record_pool apart_headers = {.record_size = sizeof(mcxt_block)};
 
 static mcxt_block *take_apart_header(void) {
+    mcxt_thread_cache *cache = mcxt_own_cache;
+    if (cache != NULL && cache->spare_header != NULL) {
+        mcxt_block *spare = cache->spare_header;
+        cache->spare_header = NULL;
+        return spare;
+    }
     mcxt_lock(MCXT_LOCK_HEAP);
     mcxt_block *block = mcxt_pool_take(&apart_headers);
     mcxt_unlock(MCXT_LOCK_HEAP);
@@ -31,6 +35,11 @@ static mcxt_block *take_apart_header(void) {
 }
 
 static void give_apart_header(mcxt_block *block) {
+    mcxt_thread_cache *cache = mcxt_own_cache;
+    if (cache != NULL && cache->spare_header == NULL) {
+        cache->spare_header = block;
+        return;
+    }
     mcxt_lock(MCXT_LOCK_HEAP);
     mcxt_pool_give(&apart_headers, block);
     mcxt_unlock(MCXT_LOCK_HEAP);
@@ -94,6 +103,8 @@ static void destroy_thread_cache(void) {
         return;
     empty_thread_cache();
     mcxt_own_cache = NULL;
+    if (cache->spare_header != NULL)
+        give_apart_header(cache->spare_header);
     mcxt_lock(MCXT_LOCK_HEAP);
     *cache->link = cache->next;
     if (cache->next != NULL)
@@ -160,8 +171,9 @@ mcxt_block *mcxt_heap_block_take(size_t size) {
     return make_block((mcxt_block *)(void *)range.start, size, false);
 }
 
+/* A block that may be remapped is made of whole pages. */
 static size_t large_unit(size_t size) {
-    return size >= WHOLE_PAGES_FROM ? mcxt_os_page_size() : MCXT_GRANULE;
+    return size >= MCXT_SMALLEST_REMAPPED ? mcxt_os_page_size() : MCXT_GRANULE;
 }
 
 size_t mcxt_heap_large_size(size_t chunk_size) {

@@ -17,6 +17,7 @@
 typedef struct mcxt_thread_cache {
     atomic_size_t bytes; /* only its thread writes this; any may read it */
     size_t limit;
+    mcxt_block *spare_header;       /* for the next large block; or NULL */
     struct mcxt_thread_cache *next; /* in the list of every thread's */
     struct mcxt_thread_cache **link;
     /* By whether the header lies apart, and then by size in granules. */
