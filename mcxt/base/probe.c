@@ -5,5 +5,6 @@ MCXT_THREAD_LOCAL bool mcxt_probe_force_cold;
 MCXT_THREAD_LOCAL size_t mcxt_probe_hits[MCXT_PATH_COUNT];
 void (*mcxt_probe_on_fatal)(const char *report);
 bool (*mcxt_probe_refuses)(mcxt_probe_call call, size_t size);
+void (*mcxt_probe_yield)(void);
 uint64_t mcxt_probe_clock;
 #endif

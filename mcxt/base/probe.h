@@ -32,17 +32,21 @@ extern MCXT_THREAD_LOCAL size_t mcxt_probe_hits[MCXT_PATH_COUNT];
 extern void (*mcxt_probe_on_fatal)(const char *report);
 /** If set, is asked before each call, and returns true to make it fail. */
 extern bool (*mcxt_probe_refuses)(mcxt_probe_call call, size_t size);
+/** If set, is called wherever another thread might get in between two steps. */
+extern void (*mcxt_probe_yield)(void);
 /** Unless it is 0, the time in milliseconds. */
 extern uint64_t mcxt_probe_clock;
 
 #define MCXT_REFUSED(call, size) (mcxt_probe_refuses != NULL && mcxt_probe_refuses(call, size))
 #define MCXT_PROBE_CLOCK mcxt_probe_clock
+#define MCXT_PROBE_YIELD() (mcxt_probe_yield != NULL ? mcxt_probe_yield() : (void)0)
 #define MCXT_FORCED_COLD mcxt_probe_force_cold
 #define MCXT_TOOK(path) ((void)mcxt_probe_hits[path]++)
 #define MCXT_PROBE_FATAL(report) (mcxt_probe_on_fatal ? mcxt_probe_on_fatal(report) : (void)0)
 #else
 #define MCXT_REFUSED(call, size) false
 #define MCXT_PROBE_CLOCK 0
+#define MCXT_PROBE_YIELD() ((void)0)
 #define MCXT_FORCED_COLD false
 #define MCXT_TOOK(path) ((void)0)
 #define MCXT_PROBE_FATAL(report) ((void)0)

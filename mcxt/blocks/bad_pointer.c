@@ -31,6 +31,9 @@ static const char *cause_of(const mcxt_finding *finding) {
                "(BogusFree) and live until the Bump context is reset";
     case MCXT_FOUND_INTERIOR:
         return "it is an interior pointer, not the start of a chunk";
+    case MCXT_FOUND_UNKNOWN:
+        return "no live chunk starts there: it was already freed, or it is a nofree chunk or an "
+               "interior pointer";
     case MCXT_FOUND_BETWEEN:
         return "it points between chunks: either the chunk was already freed and its memory has "
                "another use, or the pointer is out of bounds";

@@ -23,12 +23,16 @@ static block_request request_for(MemoryContext context) {
                            context->parent};
 }
 
+/* What is at or below a Concurrent context may be in other threads' hands. */
 static size_t trim_others(MemoryContext root, MemoryContext asker) {
     size_t freed = 0;
-    MCXT_FOR_SUBTREE(each, root) {
+    for (MemoryContext each = root; each != NULL; each = each->is_concurrent
+                                                             ? mcxt_next_after_subtree(each, root)
+                                                             : mcxt_next_in_subtree(each, root)) {
+        if (each == asker || each->is_concurrent)
+            continue;
         size_t before = each->held_bytes;
-        if (each != asker)
-            each->methods->trim(each, false);
+        each->methods->trim(each, false);
         freed += before - each->held_bytes;
     }
     return freed;
@@ -38,12 +42,14 @@ MCXT_COLD bool mcxt_blocks_reclaim(const mcxt_methods *methods, mcxt_source *sou
                                    MemoryContext asker, MemoryContext parent) {
     mcxt_refusal refusal = mcxt_thread.refusal;
     MemoryContext limiter = mcxt_thread.refused_by;
-    MemoryContext root = refusal == MCXT_REFUSED_BY_LIMIT ? limiter : NULL;
-    if (root == NULL && source->is_buffer) {
-        for (root = asker; parent != NULL && parent->source == source; parent = parent->parent)
-            root = parent;
+    bool by_limit = refusal == MCXT_REFUSED_BY_LIMIT;
+    MemoryContext root = asker;
+    while (parent != NULL && !parent->is_concurrent &&
+           (by_limit ? root != limiter : source->is_buffer && parent->source == source)) {
+        root = parent;
+        parent = parent->parent;
     }
-    bool freed_any = root != NULL && trim_others(root, asker) != 0;
+    bool freed_any = trim_others(root, asker) != 0;
     if (refusal != MCXT_REFUSED_BY_LIMIT && methods->give_all_blocks != NULL)
         freed_any |= methods->give_all_blocks(source);
     mcxt_thread.refusal = refusal;
@@ -53,20 +59,27 @@ MCXT_COLD bool mcxt_blocks_reclaim(const mcxt_methods *methods, mcxt_source *sou
 
 /* Halves the size for as long as the source refuses it. */
 static mcxt_block *take_allowed_block(const block_request *request, size_t wanted, size_t needed) {
-    size_t allowance = mcxt_allowance(request->accountant, needed);
-    if (allowance < needed)
-        return NULL;
+    MemoryContext accountant = request->accountant;
     /* The heap would round it up anyway. */
     size_t unit = request->source == &mcxt_heap_source ? MCXT_GRANULE : MCXT_BLOCK_ALIGNMENT;
-    size_t most = mcxt_round_down(allowance, MCXT_BLOCK_ALIGNMENT);
-    for (size_t size = mcxt_min(wanted, most);; size /= 2) {
-        size = mcxt_min(mcxt_round_up(mcxt_max(size, needed), unit), most);
+    for (size_t size = wanted;;) {
+        size_t allowance = mcxt_allowance(accountant, needed);
+        if (allowance < needed)
+            return NULL;
+        size = mcxt_min(mcxt_round_up(mcxt_max(size, needed), unit),
+                        mcxt_round_down(allowance, MCXT_BLOCK_ALIGNMENT));
+        if (accountant != NULL && !mcxt_accountants_charge(accountant, size))
+            continue;
         mcxt_block *block = mcxt_source_take(request->source, size);
         if (block == NULL && request->methods->give_all_blocks != NULL &&
             request->methods->give_all_blocks(request->source))
             block = mcxt_source_take(request->source, size);
-        if (MCXT_LIKELY(block != NULL) || size < needed + unit)
+        if (MCXT_LIKELY(block != NULL))
             return block;
+        mcxt_accountants_refund(accountant, size);
+        if (size < needed + unit)
+            return NULL;
+        size /= 2;
     }
 }
 
@@ -97,8 +110,16 @@ static inline void lay_out_block(const mcxt_methods *methods, mcxt_block *block,
                                     MCXT_HEADER_SIZE);
 }
 
+/* Any thread may free a lane's chunks, so no free may take the inline path, or write to the map. */
+static MCXT_NOINLINE void open_to_other_threads(mcxt_block *block) {
+    static mcxt_fast_state closed;
+    block->fast = &closed;
+    mcxt_block_remember(block->start, block);
+}
+
 static inline void give_to_context(MemoryContext context, mcxt_block *block) {
     mcxt_block_set_context(block, context);
+    block->fast = &context->fast;
     block->has_idle_context = false;
     block->stamp = context->fast.stamp;
     block->top = block->start;
@@ -106,6 +127,8 @@ static inline void give_to_context(MemoryContext context, mcxt_block *block) {
     block->freed_chunks = 0;
     block->previous = NULL;
     block->next = NULL;
+    if (MCXT_UNLIKELY(context->methods->is_lane))
+        open_to_other_threads(block);
     if (MCXT_UNLIKELY(context->methods->block_taken != NULL))
         context->methods->block_taken(block);
 }
@@ -186,6 +209,7 @@ static inline MemoryContext start_context(const block_request *request, const ch
     context->methods = request->methods;
     context->name = name;
     context->source = request->source;
+    context->parent = request->parent;
     context->accountant = request->accountant;
     mcxt_source_add_user(request->source);
     give_to_context(context, own_block);
@@ -285,7 +309,7 @@ void mcxt_blocks_reset(MemoryContext context) {
     context->held_bytes = keeper != NULL ? keeper->size : mcxt_own_block(context)->size;
     context->large_bytes = 0;
     context->exempt_bytes = 0;
-    mcxt_count_change(context, context->held_bytes - counted);
+    mcxt_count_change(context, context->held_bytes - counted, 0);
 
     context->blocks = keeper;
     context->current = NULL;
@@ -316,7 +340,7 @@ void mcxt_blocks_destroy_in_full(MemoryContext context) {
     mcxt_block *own_block = mcxt_own_block(context);
     give_all_but(context, own_block, true);
     if (context->accountant != NULL)
-        mcxt_accountants_add(context->accountant, 0 - mcxt_counted_bytes(context));
+        mcxt_accountants_add(context, 0 - mcxt_counted_bytes(context), 0);
     context->magic = ~MCXT_CONTEXT_LIVE;
     give_block(context, own_block);
     mcxt_blocks_drop_source(methods, source);
@@ -336,7 +360,26 @@ static bool cursor_is_sound(MemoryContext context) {
             context->fast.end <= mcxt_block_end(block));
 }
 
+MemoryContextCounters mcxt_blocks_measure(MemoryContext context) {
+    /* A thread that is done with a Concurrent context may still be exiting, and leave its lane. */
+    bool locked = mcxt_lock_concurrent_if(context->is_concurrent);
+    mcxt_freed freed = context->methods->count_freed(context);
+    MemoryContextCounters counters = {.nblocks = freed.lane_blocks,
+                                      .freechunks = freed.chunks,
+                                      .totalspace = mcxt_counted_bytes(context),
+                                      .freespace = freed.bytes - context->exempt_bytes};
+    MCXT_FOR_BLOCKS(block, context) {
+        counters.nblocks++;
+        counters.freespace += (size_t)(mcxt_block_end(block) - mcxt_block_top(block));
+    }
+    mcxt_unlock_concurrent_if(locked);
+    return counters;
+}
+
 void mcxt_blocks_audit(MemoryContext context) {
+    /* The bytes of lanes are their kind's to audit. */
+    if (context->is_concurrent)
+        return;
     size_t held = context->keeper != NULL ? 0 : mcxt_own_block(context)->size;
     size_t large = 0;
     const mcxt_block *previous = NULL;

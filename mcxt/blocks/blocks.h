@@ -13,6 +13,16 @@ MemoryContext mcxt_blocks_create_context(const mcxt_methods *methods, const char
                                          MemoryContext parent, mcxt_source *source,
                                          size_t first_size);
 
+/** Sets the sizes of a context that has just been made, and starts its kind. */
+static inline void mcxt_start_kind(MemoryContext context, uint32_t first_block_size,
+                                   uint32_t init_block_size, uint32_t max_block_size) {
+    context->first_block_size = first_block_size;
+    context->init_block_size = init_block_size;
+    context->max_block_size = max_block_size;
+    context->methods->start(context);
+    context->methods->open_inline_path(context);
+}
+
 /** Releases every block but the keeper, and rewinds that. */
 void mcxt_blocks_reset(MemoryContext context);
 
@@ -128,9 +138,13 @@ static inline void mcxt_blocks_revive_context(MemoryContext context) {
     mcxt_blocks_reset_quickly(context);
     context->magic = MCXT_CONTEXT_LIVE;
     context->dirty = context->nofree = context->is_top = context->owns_identifier = false;
+    context->counts_under_lock = false;
     context->identifier = NULL;
     context->peak_bytes = keeper->size;
 }
+
+/** The counters of one context, without its descendants. */
+MemoryContextCounters mcxt_blocks_measure(MemoryContext context);
 
 /** Audits the list of blocks against the counts and the address map. Damage is fatal. */
 void mcxt_blocks_audit(MemoryContext context);

@@ -10,12 +10,41 @@ static MemoryContext accountant_of(MemoryContext context) {
 #define FOR_ACCOUNTANTS(each, first)                                                               \
     for (MemoryContext each = (first); (each) != NULL; (each) = accountant_of((each)->parent))
 
-void mcxt_accountants_add(MemoryContext accountant, size_t bytes) {
+/* The way up is safe to follow as far as the first accountant that needs the lock. */
+static bool lock_accountants(MemoryContext accountant) {
     FOR_ACCOUNTANTS(each, accountant) {
-        each->subtree_bytes += bytes;
+        if (mcxt_lock_concurrent_if(each->counts_under_lock))
+            return true;
+    }
+    return false;
+}
+
+static void add_to_sums(MemoryContext accountant, size_t bytes) {
+    FOR_ACCOUNTANTS(each, accountant) { each->subtree_bytes += bytes; }
+}
+
+static void note_peaks(MemoryContext accountant) {
+    FOR_ACCOUNTANTS(each, accountant) {
         if (each->tracks_peak)
             each->peak_bytes = mcxt_max(each->peak_bytes, each->subtree_bytes);
     }
+}
+
+void mcxt_accountants_add(MemoryContext context, size_t bytes, size_t charged) {
+    bool locked = lock_accountants(context->accountant);
+    /* A lane's accountant is the context that it is a part of. */
+    if (context->methods->is_lane)
+        context->accountant->held_bytes += bytes;
+    context->peak_bytes = mcxt_max(context->peak_bytes, mcxt_counted_bytes(context));
+    add_to_sums(context->accountant, bytes - charged);
+    note_peaks(context->accountant);
+    mcxt_unlock_concurrent_if(locked);
+}
+
+void mcxt_accountants_refund(MemoryContext accountant, size_t bytes) {
+    bool locked = lock_accountants(accountant);
+    add_to_sums(accountant, 0 - bytes);
+    mcxt_unlock_concurrent_if(locked);
 }
 
 static void note_refusal(MemoryContext limiter) {
@@ -25,6 +54,7 @@ static void note_refusal(MemoryContext limiter) {
 
 size_t mcxt_accountants_allowance(MemoryContext accountant, size_t needed) {
     size_t allowance = SIZE_MAX;
+    bool locked = lock_accountants(accountant);
     FOR_ACCOUNTANTS(each, accountant) {
         size_t left = each->limit - mcxt_min(each->limit, each->subtree_bytes);
         if (each->limit == 0 || left >= allowance)
@@ -33,7 +63,22 @@ size_t mcxt_accountants_allowance(MemoryContext accountant, size_t needed) {
         if (left < needed)
             note_refusal(each);
     }
+    mcxt_unlock_concurrent_if(locked);
     return allowance;
+}
+
+bool mcxt_accountants_charge(MemoryContext accountant, size_t bytes) {
+    bool locked = lock_accountants(accountant);
+    bool is_allowed = mcxt_allowance(accountant, bytes) >= bytes;
+    if (is_allowed)
+        add_to_sums(accountant, bytes);
+    mcxt_unlock_concurrent_if(locked);
+    return is_allowed;
+}
+
+void mcxt_budget_share(MemoryContext context) {
+    for (; context != NULL && !context->counts_under_lock; context = context->parent)
+        context->counts_under_lock = true;
 }
 
 /* The next step of a walk that does not go below an accountant. */
@@ -91,7 +136,7 @@ static bool is_accountant_above(MemoryContext accountant, MemoryContext first) {
 bool mcxt_budget_move(MemoryContext root, MemoryContext new_parent) {
     MemoryContext from = accountant_of(root->parent);
     MemoryContext to = accountant_of(new_parent);
-    if (from == to)
+    if (from == to && !root->counts_under_lock)
         return true;
     size_t bytes = mcxt_subtree_bytes(root);
     FOR_ACCOUNTANTS(each, to) {
@@ -103,8 +148,11 @@ bool mcxt_budget_move(MemoryContext root, MemoryContext new_parent) {
         note_refusal(each);
         return false;
     }
-    mcxt_accountants_add(from, 0 - bytes);
-    mcxt_accountants_add(to, bytes);
+    if (root->counts_under_lock)
+        mcxt_budget_share(new_parent);
+    add_to_sums(from, 0 - bytes);
+    add_to_sums(to, bytes);
+    note_peaks(to);
     if (root->accountant != root)
         replace_accountant(root, to);
     return true;

@@ -13,28 +13,40 @@ static size_t room_to_grow(MemoryContext context, size_t size, size_t spare_allo
     return mcxt_min(room, MaxAllocHugeSize - size);
 }
 
-/* What the limits would still allow once a chunk has its block; or false if they refuse that. */
-static bool limits_allow(MemoryContext context, size_t size, size_t alignment, size_t old_bytes,
-                         size_t *spare) {
+/* Charges the limits for what a block must grow by, from its old size, to hold a chunk. */
+static bool charge_for_chunk(MemoryContext context, size_t size, size_t alignment, size_t old_bytes,
+                             size_t *charge) {
     size_t bytes = mcxt_source_large_size(context->source, size, alignment);
-    size_t growth = bytes - mcxt_min(bytes, old_bytes);
-    size_t allowance = mcxt_allowance(context->accountant, growth);
-    *spare = allowance - growth;
-    return allowance >= growth;
+    *charge = bytes - mcxt_min(bytes, old_bytes);
+    /* No source could give that much, and the counts would take it for a loss. */
+    if (*charge > PTRDIFF_MAX) {
+        mcxt_allowance(context->accountant, *charge);
+        return false;
+    }
+    return mcxt_accountants_charge(context->accountant, *charge);
+}
+
+static mcxt_block *take_exact_block(MemoryContext context, size_t size, size_t alignment,
+                                    int flags) {
+    size_t charge;
+    if (!charge_for_chunk(context, size, alignment, 0, &charge))
+        return NULL;
+    mcxt_block *block =
+        mcxt_source_take_large(context->source, size, alignment, (flags & MCXT_ALLOC_ZERO) != 0);
+    if (block == NULL)
+        mcxt_accountants_refund(context->accountant, charge);
+    return block;
 }
 
 static mcxt_block *take_large_block(MemoryContext context, size_t size, size_t alignment,
                                     int flags) {
-    size_t spare;
-    if (!limits_allow(context, size, alignment, 0, &spare))
-        return NULL;
-    bool zeroed = (flags & MCXT_ALLOC_ZERO) != 0;
-    size_t roomy = size + ((flags & MCXT_ALLOC_CREEPING) ? room_to_grow(context, size, spare) : 0);
     mcxt_block *block = NULL;
-    if (roomy != size && limits_allow(context, roomy, alignment, 0, &spare))
-        block = mcxt_source_take_large(context->source, roomy, alignment, zeroed);
-    mcxt_thread.refusal = MCXT_REFUSED_BY_SOURCE;
-    return block != NULL ? block : mcxt_source_take_large(context->source, size, alignment, zeroed);
+    if (flags & MCXT_ALLOC_CREEPING) {
+        size_t allowance = mcxt_allowance(context->accountant, 0);
+        size_t room = room_to_grow(context, size, allowance - mcxt_min(allowance, size));
+        block = room != 0 ? take_exact_block(context, size + room, alignment, flags) : NULL;
+    }
+    return block != NULL ? block : take_exact_block(context, size, alignment, flags);
 }
 
 void *mcxt_large_alloc(MemoryContext context, size_t size, size_t alignment, int flags) {
@@ -44,6 +56,7 @@ void *mcxt_large_alloc(MemoryContext context, size_t size, size_t alignment, int
          !(block = take_large_block(context, size, block_alignment(alignment), flags))))
         return NULL;
     block->is_large = true;
+    block->is_queued = false;
     block->is_nofree = (flags & MCXT_ALLOC_NOFREE) != 0;
     block->alignment_log2 = (uint8_t)mcxt_log2(alignment);
     context->large_bytes += block->size;
@@ -53,7 +66,7 @@ void *mcxt_large_alloc(MemoryContext context, size_t size, size_t alignment, int
 }
 
 static bool is_large_chunk(const void *pointer, const mcxt_block *block) {
-    return block->is_large && pointer == block->start && !block->is_nofree;
+    return block->is_large && pointer == block->start && !block->is_nofree && !block->is_queued;
 }
 
 bool mcxt_large_find(mcxt_chunk *chunk) {
@@ -79,10 +92,14 @@ static mcxt_block *resize_large_block(mcxt_block *block, size_t size) {
     MemoryContext context = block->context;
     size_t alignment = block_alignment((size_t)1 << block->alignment_log2);
     size_t old_bytes = block->size;
-    size_t spare;
-    if (!limits_allow(context, size, alignment, old_bytes, &spare) ||
-        !(block = mcxt_source_resize_large(context->source, block, size, alignment)))
+    size_t charge;
+    if (!charge_for_chunk(context, size, alignment, old_bytes, &charge))
         return NULL;
+    block = mcxt_source_resize_large(context->source, block, size, alignment);
+    if (block == NULL) {
+        mcxt_accountants_refund(context->accountant, charge);
+        return NULL;
+    }
     mcxt_block_link(context, block);
     context->large_bytes += block->size - old_bytes;
     mcxt_add_held_bytes(context, block->size - old_bytes);

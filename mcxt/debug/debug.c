@@ -117,8 +117,8 @@ static bool debug_is_empty(MemoryContext context) {
 
 static mcxt_freed debug_count_freed(MemoryContext context) {
     mcxt_freed freed = mcxt_behind_debug(context)->count_freed(context);
-    return (mcxt_freed){freed.chunks + context->debug.quarantined_chunks,
-                        freed.bytes + context->debug.quarantined_bytes};
+    return (mcxt_freed){.chunks = freed.chunks + context->debug.quarantined_chunks,
+                        .bytes = freed.bytes + context->debug.quarantined_bytes};
 }
 
 static void debug_check(MemoryContext context, bool with_source) {
@@ -138,7 +138,7 @@ static void debug_check(MemoryContext context, bool with_source) {
         behind->check(context, with_source);
 }
 
-static void debug_visit_chunks(MemoryContext context, mcxt_chunk_visitor visit, void *arg) {
+static bool debug_visit_chunks(MemoryContext context, mcxt_chunk_visitor visit, void *arg) {
     MCXT_FOR_BLOCKS(block, context) {
         MCXT_FOR_RECORDED_CHUNKS(chunk, block) {
             mcxt_record record = mcxt_record_of(block, chunk);
@@ -149,20 +149,23 @@ static void debug_visit_chunks(MemoryContext context, mcxt_chunk_visitor visit, 
                       (const void *)(uintptr_t)mcxt_peek(chunk - MCXT_RECORD_SIZE));
         }
     }
+    return true;
 }
 
 void mcxt_debug_watch(mcxt_methods *methods) {
+    methods->before_reset = debug_before_reset;
+    methods->block_taken = debug_block_taken;
+    methods->give_block = debug_give_block;
+    methods->give_all_blocks = debug_give_all_blocks;
+    if (methods->lane_methods != NULL)
+        return;
     mcxt_debug_watch_chunks(methods);
     methods->open_inline_path = keep_inline_path_closed;
-    methods->before_reset = debug_before_reset;
     methods->trim = debug_trim;
     methods->is_empty = debug_is_empty;
     methods->count_freed = debug_count_freed;
     methods->check = debug_check;
     methods->visit_chunks = debug_visit_chunks;
-    methods->block_taken = debug_block_taken;
-    methods->give_block = debug_give_block;
-    methods->give_all_blocks = debug_give_all_blocks;
     methods->bitmap_count++;
 }
 

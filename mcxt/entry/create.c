@@ -1,5 +1,4 @@
 /* Creating contexts. Nothing here raises an error until the very end, so TryCreate need not. */
-#include "mcxt/blocks/blocks.h"
 #include "mcxt/entry/entry.h"
 #include "mcxt/watchers/watchers.h"
 
@@ -82,16 +81,15 @@ MCXT_INLINE MemoryContext create_context(MemoryContext parent, const char *name,
         mcxt_record_out_of_memory(name, first_size);
         return NULL;
     }
-    context->init_block_size = served_block_size(options->init_block_size);
-    /* A source has its own idea of the largest block, but should not make a small chunk large. */
-    size_t largest = mcxt_max(mcxt_max(context->source->largest_block, context->init_block_size),
-                              ALLOCSET_SMALL_MAXSIZE);
-    context->max_block_size = served_block_size(mcxt_min(options->max_block_size, largest));
     context->max_block_option = (uint32_t)options->max_block_size;
     context->chunk_size = (uint32_t)options->chunk_size;
-    context->failure_plan = parent != NULL ? parent->failure_plan : 0;
-    context->methods->start(context);
-    context->methods->open_inline_path(context);
+    uint32_t init_block_size = served_block_size(options->init_block_size);
+    /* A source has its own idea of the largest block, but should not make a small chunk large. */
+    size_t largest =
+        mcxt_max(mcxt_max(context->source->largest_block, init_block_size), ALLOCSET_SMALL_MAXSIZE);
+    mcxt_watchers_inherit(context, parent);
+    mcxt_start_kind(context, (uint32_t)first_size, init_block_size,
+                    served_block_size(mcxt_min(options->max_block_size, largest)));
     mcxt_tree_link(context, parent);
     return context;
 }
@@ -148,7 +146,7 @@ MCXT_INLINE MemoryContext create_growing(MemoryContextKind kind, MemoryContext p
                                    kind);
     mcxt_blocks_revive_context(context);
     context->name = name;
-    mcxt_tree_link(context, parent);
+    mcxt_tree_link_unlocked(context, parent);
     methods->open_inline_path(context);
     return context;
 }
@@ -170,6 +168,13 @@ MemoryContext BumpContextCreate(MemoryContext parent, const char *name, size_t m
                                 size_t init_block_size, size_t max_block_size) {
     return create_growing(MCXT_KIND_BUMP, parent, name, min_context_size, init_block_size,
                           max_block_size);
+}
+
+MemoryContext ConcurrentContextCreate(MemoryContext parent, const char *name,
+                                      size_t min_context_size, size_t init_block_size,
+                                      size_t max_block_size) {
+    return create_growing_anew(parent, name, min_context_size, init_block_size, max_block_size,
+                               MCXT_KIND_CONCURRENT);
 }
 
 MemoryContext SlabContextCreate(MemoryContext parent, const char *name, size_t block_size,

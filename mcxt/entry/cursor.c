@@ -3,7 +3,6 @@
  * the context is whole whether or not the cursor is ever closed. Where the inline nofree path is
  * closed, a slice is a single chunk, and every request comes here.
  */
-#include "mcxt/blocks/blocks.h"
 #include "mcxt/entry/entry.h"
 
 #define SMALLEST_SLICE ((size_t)1024)

@@ -3,6 +3,7 @@
 #define MCXT_ENTRY_ENTRY_H
 
 #include "mcxt/base/probe.h"
+#include "mcxt/blocks/blocks.h"
 #include "mcxt/blocks/locate.h"
 #include "mcxt/errors/errors.h"
 #include "mcxt/source/address_map.h"
@@ -69,9 +70,18 @@ MCXT_INLINE uint64_t mcxt_value_quickly(const void *pointer, mcxt_block **block)
 MCXT_INLINE void mcxt_free_in_block(void *pointer, mcxt_block *block, uint64_t value) {
     if (MCXT_UNLIKELY(!mcxt_value_is_classed(value)) && block->context == NULL)
         mcxt_free_by_search(pointer);
-    else if (!mcxt_value_is_classed(value) ||
-             !mcxt_fast_free(&block->context->fast, pointer, value))
+    else if (!mcxt_value_is_classed(value) || !mcxt_fast_free(block->fast, pointer, value))
         block->context->methods->free(pointer, block, value);
+}
+
+/**
+ * The context whose inline path this thread may use in place of a closed one: its lane, if the
+ * closed one is the Concurrent context that it used last. Otherwise NULL.
+ */
+MCXT_INLINE MemoryContext mcxt_stand_in_for(MemoryContext context) {
+    return !MCXT_FORCED_COLD && context != NULL && context->fast.class_from == mcxt_thread.lane_key
+               ? mcxt_thread.lane
+               : NULL;
 }
 
 /* malloc_face.c */
@@ -96,23 +106,18 @@ MCXT_INLINE void *mcxt_malloc_quickly(MemoryContext context, size_t size) {
     return chunk;
 }
 
+void *mcxt_malloc_slowly(MemoryContext context, size_t size);
+
 /** The body of MemoryContextMalloc. */
 MCXT_INLINE void *mcxt_malloc_in(MemoryContext context, size_t size) {
     void *chunk = mcxt_malloc_quickly(context, size);
-    return MCXT_LIKELY(chunk != NULL)
-               ? chunk
-               : mcxt_alloc_checked(context, size, MCXT_MALLOC_ALIGNMENT, MCXT_MALLOC_FLAGS);
+    return MCXT_LIKELY(chunk != NULL) ? chunk : mcxt_malloc_slowly(context, size);
 }
 
 /* top.c */
 
 /** The current context, making the top one if need be. NULL if that fails under NO_OOM. */
 MemoryContext mcxt_current_for(int flags);
-
-/* measure.c */
-
-/** The counters of one context, without its descendants. */
-MemoryContextCounters mcxt_measure(MemoryContext context);
 
 static inline void mcxt_add_counters(MemoryContextCounters *sum, MemoryContextCounters more) {
     sum->nblocks += more.nblocks;

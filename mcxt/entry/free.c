@@ -20,7 +20,7 @@ MCXT_HOT void pfree(void *pointer) {
 }
 
 MemoryContext GetMemoryChunkContext(void *pointer) {
-    return mcxt_locate_quickly(pointer, "GetMemoryChunkContext").block->context;
+    return mcxt_owner_of(mcxt_locate_quickly(pointer, "GetMemoryChunkContext").block);
 }
 
 size_t GetMemoryChunkSpace(void *pointer) {
@@ -46,5 +46,5 @@ static bool has_live_context(mcxt_block *block, void *unused) {
 
 MemoryContext GetPointerContext(const void *address) {
     const mcxt_block *block = mcxt_block_search(address, has_live_context, NULL);
-    return block != NULL ? block->context : NULL;
+    return block != NULL ? mcxt_owner_of(block) : NULL;
 }

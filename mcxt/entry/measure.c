@@ -1,21 +1,5 @@
 /* Counting, trimming and auditing what a subtree holds. */
-#include "mcxt/blocks/blocks.h"
 #include "mcxt/entry/entry.h"
-
-MemoryContextCounters mcxt_measure(MemoryContext context) {
-    mcxt_freed freed = context->methods->count_freed(context);
-    MemoryContextCounters counters = {.freechunks = freed.chunks,
-                                      .totalspace = mcxt_counted_bytes(context),
-                                      .freespace = freed.bytes};
-    MCXT_FOR_BLOCKS(block, context) {
-        counters.nblocks++;
-        /* The end of a large block is its chunk's room to grow, and no other can use it. */
-        if (!block->is_large)
-            counters.freespace += (size_t)(mcxt_block_end(block) - mcxt_block_top(block));
-    }
-    counters.freespace -= context->exempt_bytes;
-    return counters;
-}
 
 void MemoryContextMemConsumed(MemoryContext context, MemoryContextCounters *consumed) {
     mcxt_require_context(context, "MemoryContextMemConsumed");
@@ -23,7 +7,7 @@ void MemoryContextMemConsumed(MemoryContext context, MemoryContextCounters *cons
         mcxt_raise(MCXT_ERROR_INVALID_ARGUMENT,
                    "MemoryContextMemConsumed called with NULL counters");
     *consumed = (MemoryContextCounters){0};
-    MCXT_FOR_SUBTREE(each, context) { mcxt_add_counters(consumed, mcxt_measure(each)); }
+    MCXT_FOR_SUBTREE(each, context) { mcxt_add_counters(consumed, mcxt_blocks_measure(each)); }
 }
 
 bool MemoryContextIsEmpty(MemoryContext context) {
@@ -33,14 +17,16 @@ bool MemoryContextIsEmpty(MemoryContext context) {
 
 size_t MemoryContextTrim(MemoryContext context) {
     mcxt_require_context(context, "MemoryContextTrim");
+    bool locked = mcxt_lock_concurrent_if(context->counts_under_lock);
     size_t cache_limit = mcxt_heap_set_cache_limit(0);
     size_t bytes = 0;
     MCXT_FOR_SUBTREE(each, context) {
         size_t held = each->held_bytes;
         each->methods->trim(each, true);
-        bytes += held - each->held_bytes;
+        bytes += held - mcxt_min(held, each->held_bytes);
     }
     mcxt_heap_set_cache_limit(cache_limit);
+    mcxt_unlock_concurrent_if(locked);
     return bytes;
 }
 
@@ -57,6 +43,7 @@ static void audit_links(MemoryContext context) {
 
 void MemoryContextCheck(MemoryContext context) {
     mcxt_require_context(context, "MemoryContextCheck");
+    bool locked = mcxt_lock_concurrent_if(context->counts_under_lock);
     size_t bytes = 0;
     MCXT_FOR_SUBTREE(each, context) {
         audit_links(each);
@@ -68,4 +55,5 @@ void MemoryContextCheck(MemoryContext context) {
     }
     if (bytes != mcxt_subtree_bytes(context))
         mcxt_damaged_context(context, "its subtree does not add up to its size", context);
+    mcxt_unlock_concurrent_if(locked);
 }

@@ -2,7 +2,7 @@
 #include "mcxt/entry/entry.h"
 
 static char *move_chunk(const mcxt_chunk *chunk, size_t size, size_t alignment, int flags) {
-    MemoryContext context = chunk->block->context;
+    MemoryContext context = mcxt_owner_of(chunk->block);
     flags = (flags & MCXT_ALLOC_NOFREE) | (size <= chunk->size ? MCXT_ALLOC_SHRINKING : 0);
     if (size > chunk->size && size - chunk->size < chunk->size / 4)
         flags |= MCXT_ALLOC_CREEPING;
@@ -10,7 +10,7 @@ static char *move_chunk(const mcxt_chunk *chunk, size_t size, size_t alignment, 
     if (moved != NULL) {
         /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a located chunk is not NULL. */
         memcpy(moved, chunk->pointer, mcxt_min(chunk->size, size));
-        mcxt_call_free(context->methods, chunk->pointer, chunk->block);
+        mcxt_call_free(chunk->block->context->methods, chunk->pointer, chunk->block);
     }
     return moved;
 }
@@ -19,7 +19,7 @@ static MCXT_NOINLINE void *resize_checked(void *pointer, size_t size, size_t ali
     if (pointer != NULL && !mcxt_size_is_valid(size, flags))
         return mcxt_invalid_size(size, flags);
     mcxt_chunk chunk = mcxt_locate_quickly(pointer, "repalloc");
-    MemoryContext context = chunk.block->context;
+    MemoryContext context = mcxt_owner_of(chunk.block);
     if (!mcxt_size_suits(context, size))
         return mcxt_wrong_slab_size(context, size, flags);
 
@@ -59,7 +59,7 @@ MCXT_INLINE void *resize_quickly(void *pointer, size_t size, size_t alignment, i
     mcxt_block *block;
     uint64_t value = mcxt_value_quickly(pointer, &block);
     if (MCXT_UNLIKELY(!mcxt_value_is_classed(value) || alignment > mcxt_value_alignment(value) ||
-                      size - 1 >= block->context->resize_limit))
+                      size - 1 >= block->fast->resize_limit))
         return resize_checked(pointer, size, alignment, flags);
     if (!mcxt_keeps_class(value, size))
         return grow_classed(pointer, size, alignment, flags, block, value);
@@ -74,7 +74,7 @@ MCXT_INLINE bool resize_newest(char *chunk, size_t size) {
     MemoryContext context = mcxt_current_context;
     if (MCXT_FORCED_COLD || context == NULL ||
         (uintptr_t)context->fast.cursor - (uintptr_t)chunk - 1 >= MCXT_BUFFER_SIZE ||
-        size - 1 >= context->resize_limit || chunk <= context->current->start)
+        size - 1 >= context->fast.resize_limit || chunk <= context->current->start)
         return false;
     uint64_t exact = mcxt_exact_value(0, 8);
     uint64_t old_size = mcxt_header_read(chunk, context->fast.stamp) - exact;

@@ -5,6 +5,7 @@
 
 #include "mcxt/base/probe.h"
 #include "mcxt/errors/errors.h"
+#include "mcxt/os/lock.h"
 
 void mcxt_fatal_begin(const char *report) {
     MCXT_PROBE_FATAL(report);
@@ -43,6 +44,8 @@ static const char *describe_out_of_memory(char *text, const char *context_name, 
                           "\"%.400s\".",
                           size, context_name);
     MemoryContext limiter = mcxt_thread.refused_by;
+    bool locked = mcxt_lock_concurrent_if(mcxt_thread.refusal == MCXT_REFUSED_BY_LIMIT &&
+                                          limiter->counts_under_lock);
     if (mcxt_thread.refusal == MCXT_REFUSED_BY_LIMIT)
         (void)snprintf(text + length, REFUSAL_SIZE - (size_t)length,
                        " Memory context \"%.400s\" has a limit of %zu bytes, and holds %zu.",
@@ -50,6 +53,7 @@ static const char *describe_out_of_memory(char *text, const char *context_name, 
     else if (mcxt_thread.refusal == MCXT_REFUSED_ADDRESS)
         (void)snprintf(text + length, REFUSAL_SIZE - (size_t)length,
                        " Its source gave memory at or above address 2^48, which can't be used.");
+    mcxt_unlock_concurrent_if(locked);
     /* The context with the limit may be gone by the next failure. */
     mcxt_thread.refusal = MCXT_REFUSED_BY_SOURCE;
     return text;

@@ -98,10 +98,10 @@ bool MemoryContextSitesWrite(MemoryContext context, FILE *file) {
     mcxt_output_start(&output, file, "MemoryContextSitesWrite");
     site_table table = {0};
     MCXT_FOR_SUBTREE(each, context) {
-        if (each->methods->visit_chunks == NULL)
+        if (each->methods->visit_chunks == NULL ||
+            !each->methods->visit_chunks(each, count_site_chunk, &table))
             return decline_sites(&output, MCXT_ERROR_INVALID_OPERATION, ENOTSUP,
                                  "the release variant does not record them; use mcxt-checking");
-        each->methods->visit_chunks(each, count_site_chunk, &table);
     }
     if (!table.out_of_memory)
         write_site_lines(&output, &table);

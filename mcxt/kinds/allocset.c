@@ -9,7 +9,8 @@
  * overflow or before the context grows. After that they stay closed until the cursor next moves, so
  * a long burst of frees goes straight to the free space, and blocks go back as they empty.
  */
-#include "mcxt/kinds/free_space.h"
+#include "mcxt/kinds/allocset.h"
+
 #include "mcxt/os/pages.h"
 #include "mcxt/source/address_map.h"
 
@@ -27,12 +28,7 @@
 /* Below this, a header's value is that of a chunk with fewer than 64 bits in a bitmap. */
 #define SHORT_VALUES ((uint64_t)33 << MCXT_HEADER_CLASS_SHIFT)
 
-typedef struct allocset {
-    MemoryContextData base;
-    mcxt_free_space space;
-    size_t list_bound; /* less base.fast.list_room, this is what the lists hold */
-    bool has_freed;
-} allocset;
+typedef mcxt_allocset allocset;
 
 static allocset *allocset_of(MemoryContext context) { return (allocset *)(void *)context; }
 
@@ -375,13 +371,17 @@ static size_t room_in_run(MemoryContext context) {
                                                                                : 0;
 }
 
-static bool allocset_is_empty(MemoryContext context) {
+bool mcxt_allocset_has_only_free_space(MemoryContext context) {
     MCXT_FOR_BLOCKS(block, context) {
         if (block->is_large ||
             mcxt_block_used_bytes(block) != (block == context->current ? room_in_run(context) : 0))
             return false;
     }
-    return !allocset_of(context)->has_freed;
+    return true;
+}
+
+static bool allocset_is_empty(MemoryContext context) {
+    return !allocset_of(context)->has_freed && mcxt_allocset_has_only_free_space(context);
 }
 
 static mcxt_freed allocset_count_freed(MemoryContext context) {

@@ -21,7 +21,7 @@ size_t mcxt_freelist_count(MemoryContext context, const char *first) {
 void mcxt_open_classed_path(MemoryContext context) {
     context->fast.nofree_limit = MCXT_INLINE_NOFREE_LIMIT;
     context->fast.class_from = 1;
-    context->resize_limit = (uint32_t)mcxt_min(mcxt_chunk_limit(context), MCXT_BUFFER_SIZE - 1);
+    context->fast.resize_limit = mcxt_min(mcxt_chunk_limit(context), MCXT_BUFFER_SIZE - 1);
     if (context->nofree)
         context->fast.bump_limit = MCXT_INLINE_NOFREE_LIMIT;
     else

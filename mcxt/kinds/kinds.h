@@ -9,7 +9,8 @@
     X(MCXT_KIND_ALLOCSET, mcxt_allocset_methods)                                                   \
     X(MCXT_KIND_GENERATION, mcxt_generation_methods)                                               \
     X(MCXT_KIND_SLAB, mcxt_slab_methods)                                                           \
-    X(MCXT_KIND_BUMP, mcxt_bump_methods)
+    X(MCXT_KIND_BUMP, mcxt_bump_methods)                                                           \
+    X(MCXT_KIND_CONCURRENT, mcxt_concurrent_methods)
 
 #define MCXT_DECLARE_KIND(kind, methods) extern MCXT_HIDDEN const mcxt_methods methods;
 MCXT_KINDS(MCXT_DECLARE_KIND)

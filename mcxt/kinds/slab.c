@@ -344,7 +344,7 @@ static bool slab_is_empty(MemoryContext context) {
 static mcxt_freed slab_count_freed(MemoryContext context) {
     slab_context *slab = slab_of(context);
     size_t spares = mcxt_freelist_count(context, slab->spare);
-    mcxt_freed freed = {spares, spares * slab->stride};
+    mcxt_freed freed = {.chunks = spares, .bytes = spares * slab->stride};
     MCXT_FOR_BLOCKS(block, context) {
         if (block->is_large)
             continue;

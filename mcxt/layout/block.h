@@ -18,6 +18,8 @@
 
 typedef struct mcxt_block {
     _Alignas(MCXT_BLOCK_ALIGNMENT) MemoryContext context; /* NULL once it has been released */
+    mcxt_fast_state
+        *fast; /* what the inline paths use for its chunks: the context's, or one that is closed */
     char *start;    /* where chunks begin; in a large block, the chunk */
     uint64_t stamp; /* see header.h */
     char *top;      /* where carving stopped, or the large chunk ends; see mcxt_block_top */
@@ -30,6 +32,7 @@ typedef struct mcxt_block {
     uint8_t alignment_log2; /* that a large chunk was asked for with */
     bool is_apart;          /* this header is not in the block's memory, which begins at start */
     bool is_fully_mapped;   /* see source/page_map.h */
+    bool is_queued;         /* of a large chunk: another thread has freed it */
     bool has_idle_context;  /* see mcxt_blocks_revive_context */
     size_t size;
     /* The context's list; later the quarantine's, or the cache's. */

@@ -9,34 +9,37 @@
 
 typedef struct MemoryContextData {
     mcxt_fast_state fast;
-    const mcxt_methods *methods;
     uint32_t magic;
     bool dirty; /* a reset has more to do than rewind the keeper */
     bool nofree;
     bool is_top;
     bool owns_identifier;
-
-    struct mcxt_source *source;
     mcxt_block *blocks;
     mcxt_block *current; /* the block that the cursor is in, or NULL */
     mcxt_block *keeper;  /* the block that survives a reset, or NULL */
     uint64_t resets;
 
-    MemoryContext parent;
     MemoryContext first_child;
     MemoryContext next_sibling;
     MemoryContext previous_sibling;
     MemoryContextCallback *callbacks;
     MemoryContext outer_callback; /* while a callback runs: the context of the enclosing one */
+
+    /* Other threads read these in a lane, so they lie away from what changes often. */
+    const mcxt_methods *methods;
+    MemoryContext parent;
+    struct mcxt_source *source;
     const char *name;
     const char *identifier;
-
+    uint32_t first_block_size;
     uint32_t init_block_size;
     uint32_t max_block_size;
     uint32_t max_block_option; /* as it was asked for */
-    uint32_t resize_limit;     /* the inline path resizes chunks up to this size */
     uint32_t chunk_size;       /* a Slab's only size, or 0 */
     uint32_t failure_plan;     /* see watchers/failure.c */
+    bool is_concurrent;        /* any thread may link and unlink its children, under a lock */
+    bool counts_under_lock;    /* it is such a context, or has had one below it */
+    bool tracks_peak;
 
     /* See blocks/budget.h. */
     size_t held_bytes;
@@ -46,13 +49,21 @@ typedef struct MemoryContextData {
     MemoryContext accountant; /* the nearest ancestor, or this context, that sums its subtree */
     size_t subtree_bytes;     /* in an accountant */
     size_t limit;
-    bool tracks_peak;
     MCXT_DEBUG_STATE(mcxt_context_debug)
 } MemoryContextData;
 
 /** The block that the context's own structure lies in. */
 static inline mcxt_block *mcxt_own_block(MemoryContext context) {
     return (mcxt_block *)(void *)context - 1;
+}
+
+/** The context that the program knows: for a lane, the one that it is a part of. */
+static inline MemoryContext mcxt_public_context(MemoryContext context) {
+    return MCXT_UNLIKELY(context->methods->is_lane) ? context->parent : context;
+}
+
+static inline MemoryContext mcxt_owner_of(const mcxt_block *block) {
+    return mcxt_public_context(block->context);
 }
 
 /** How far one of a context's blocks has ever been carved. */
@@ -77,7 +88,8 @@ static inline void mcxt_close_inline_path(MemoryContext context) {
     context->fast.class_count = 0;
     context->fast.bump_limit = 0;
     context->fast.nofree_limit = 0;
-    context->resize_limit = 0;
+    context->fast.resize_limit = 0;
+    context->fast.class_from = 0;
 }
 
 /** Follows a change to the context's methods or settings. */

@@ -37,7 +37,8 @@ typedef struct mcxt_finding {
         MCXT_FOUND_FREED,
         MCXT_FOUND_RESET,
         MCXT_FOUND_DELETED,
-        MCXT_FOUND_GONE, /* freed or reset */
+        MCXT_FOUND_GONE,    /* freed or reset */
+        MCXT_FOUND_UNKNOWN, /* it is in memory that another thread is using */
         MCXT_FOUND_NOFREE,
         MCXT_FOUND_BUMP,
         MCXT_FOUND_INTERIOR,
@@ -58,6 +59,7 @@ typedef struct mcxt_finding {
 typedef struct mcxt_freed {
     size_t chunks;
     size_t bytes;
+    size_t lane_blocks; /* how many blocks its lanes have */
 } mcxt_freed;
 
 typedef void (*mcxt_chunk_visitor)(void *arg, const char *chunk, size_t size, const void *caller);
@@ -105,7 +107,7 @@ typedef struct mcxt_methods {
     void (*check)(MemoryContext context, bool with_source);
     /** NULL unless a watcher records them. Visits the live chunks, with the code that asked for
      * each. */
-    void (*visit_chunks)(MemoryContext context, mcxt_chunk_visitor visit, void *arg);
+    bool (*visit_chunks)(MemoryContext context, mcxt_chunk_visitor visit, void *arg);
 
     /* For a watcher that looks after whole blocks. A kind leaves these NULL. */
 
@@ -120,6 +122,11 @@ typedef struct mcxt_methods {
 
     /** May be NULL, for the usual rules. Records an error if the sizes do not suit the kind. */
     bool (*sizes_are_valid)(const char *name, const MemoryContextOptions *options);
+    /**
+     * NULL, unless the kind holds no chunks itself, and gives each thread a lane instead: a context
+     * with these methods, which the program never sees. Watchers of chunks stand in front of those.
+     */
+    const struct mcxt_methods *lane_methods;
     const char *name;
     MemoryContextKind kind;
     uint16_t context_size;  /* of its context structure, which starts with MemoryContextData */
@@ -127,6 +134,7 @@ typedef struct mcxt_methods {
     uint8_t bitmap_count;   /* how many bitmaps follow that part; a watcher's come last */
     bool has_keeper;        /* a first block that survives resets */
     bool can_free;
+    bool is_lane;
     bool empties_only_by_reset; /* once it has served a chunk that is not large */
     uint8_t watchers;           /* which are in this table */
 } mcxt_methods;

@@ -11,6 +11,18 @@ void mcxt_lock(mcxt_lock_name name) { pthread_mutex_lock(&locks[name].mutex); }
 
 void mcxt_unlock(mcxt_lock_name name) { pthread_mutex_unlock(&locks[name].mutex); }
 
+static MCXT_THREAD_LOCAL unsigned concurrent_depth;
+
+void mcxt_lock_concurrent(void) {
+    if (concurrent_depth++ == 0)
+        mcxt_lock(MCXT_LOCK_CONCURRENT);
+}
+
+void mcxt_unlock_concurrent(void) {
+    if (--concurrent_depth == 0)
+        mcxt_unlock(MCXT_LOCK_CONCURRENT);
+}
+
 static void lock_all(void) {
     for (int name = 0; name < MCXT_LOCK_COUNT; name++)
         mcxt_lock((mcxt_lock_name)name);

@@ -9,6 +9,7 @@
 
 /** A thread that holds one of these may take only those after it. */
 typedef enum mcxt_lock_name {
+    MCXT_LOCK_CONCURRENT,
     MCXT_LOCK_SETUP,
     MCXT_LOCK_QUARANTINES,
     MCXT_LOCK_BUFFERS,
@@ -19,5 +20,24 @@ typedef enum mcxt_lock_name {
 
 void mcxt_lock(mcxt_lock_name name);
 void mcxt_unlock(mcxt_lock_name name);
+
+/**
+ * The lock on what the users of Concurrent contexts share: lanes, children and budgets. A thread
+ * that holds it may take it again, since a block source may itself allocate in a context.
+ */
+void mcxt_lock_concurrent(void);
+void mcxt_unlock_concurrent(void);
+
+/** Takes that lock if it is needed, and returns whether it was. */
+static inline bool mcxt_lock_concurrent_if(bool is_needed) {
+    if (MCXT_UNLIKELY(is_needed))
+        mcxt_lock_concurrent();
+    return is_needed;
+}
+
+static inline void mcxt_unlock_concurrent_if(bool was_needed) {
+    if (MCXT_UNLIKELY(was_needed))
+        mcxt_unlock_concurrent();
+}
 
 #endif

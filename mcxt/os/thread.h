@@ -7,6 +7,7 @@
 /** The steps of a thread's exit, in order. */
 typedef enum mcxt_exit_step {
     MCXT_EXIT_CONTEXTS,
+    MCXT_EXIT_LANES,
     MCXT_EXIT_CACHE,
     MCXT_EXIT_ERROR,
     MCXT_EXIT_STEPS

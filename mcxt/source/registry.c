@@ -57,7 +57,9 @@ void mcxt_registry_remember(const void *address, mcxt_block *block) {
     /* An address with a tag in its top byte does not fit. */
     if (hinted_block(hint) != block)
         return;
-    block->is_fully_mapped = true;
+    /* Threads that share a block must not write to it. */
+    if (!block->is_fully_mapped)
+        block->is_fully_mapped = true;
     atomic_store_explicit(hint_for((uintptr_t)address), hint, memory_order_relaxed);
 }
 

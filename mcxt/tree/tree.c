@@ -20,6 +20,20 @@ void mcxt_refuse_context(MemoryContext context, const char *operation) {
                (void *)context, operation);
 }
 
+static bool move_within_budget(MemoryContext context, MemoryContext parent) {
+    /* A context with a Concurrent one above it, or below it, has an accountant or is marked. */
+    bool locked =
+        mcxt_lock_concurrent_if(context->accountant != NULL || context->counts_under_lock ||
+                                (parent != NULL && parent->accountant != NULL));
+    bool is_allowed = mcxt_budget_move(context, parent);
+    if (is_allowed) {
+        mcxt_tree_unlink_unlocked(context);
+        mcxt_tree_link_unlocked(context, parent);
+    }
+    mcxt_unlock_concurrent_if(locked);
+    return is_allowed;
+}
+
 void MemoryContextSetParent(MemoryContext context, MemoryContext parent) {
     mcxt_require_context(context, "MemoryContextSetParent");
     if (parent == context->parent)
@@ -34,10 +48,8 @@ void MemoryContextSetParent(MemoryContext context, MemoryContext parent) {
     if (context->is_top)
         mcxt_raise(MCXT_ERROR_INVALID_OPERATION, "cannot give TopMemoryContext a parent");
     mcxt_refuse_during_callback(context, MCXT_REACH_ALL, "move");
-    if (!mcxt_budget_move(context, parent))
-        mcxt_out_of_memory(parent, mcxt_subtree_bytes(context), 0);
-    mcxt_tree_unlink(context);
-    mcxt_tree_link(context, parent);
+    if (!move_within_budget(context, parent))
+        mcxt_out_of_memory(parent, MemoryContextMemAllocated(context, true), 0);
 }
 
 MemoryContext MemoryContextGetParent(MemoryContext context) {
@@ -55,10 +67,15 @@ MemoryContextKind MemoryContextGetKind(MemoryContext context) {
     return context->methods->kind;
 }
 
+static bool is_block_of(mcxt_block *block, void *context) {
+    return block->context != NULL && mcxt_owner_of(block) == context;
+}
+
 void MemoryContextSetIdentifier(MemoryContext context, const char *identifier) {
     mcxt_require_context(context, "MemoryContextSetIdentifier");
     context->identifier = identifier;
-    context->owns_identifier = identifier != NULL && mcxt_block_of(context, identifier) != NULL;
+    context->owns_identifier =
+        identifier != NULL && mcxt_block_search(identifier, is_block_of, context) != NULL;
     context->dirty |= context->owns_identifier;
 }
 

@@ -3,6 +3,7 @@
 #define MCXT_TREE_TREE_H
 
 #include "mcxt/layout/context.h"
+#include "mcxt/os/lock.h"
 
 /** Raises an error for NULL. Anything else that is not a live context is fatal. */
 MCXT_NORETURN void mcxt_refuse_context(MemoryContext context, const char *operation);
@@ -14,7 +15,7 @@ static inline void mcxt_require_context(MemoryContext context, const char *opera
 }
 
 /** Makes an unlinked context the parent's first child. The parent may be NULL. */
-static inline void mcxt_tree_link(MemoryContext context, MemoryContext parent) {
+static inline void mcxt_tree_link_unlocked(MemoryContext context, MemoryContext parent) {
     context->parent = parent;
     context->previous_sibling = NULL;
     context->next_sibling = parent != NULL ? parent->first_child : NULL;
@@ -25,13 +26,27 @@ static inline void mcxt_tree_link(MemoryContext context, MemoryContext parent) {
 }
 
 /** Takes a context out of its parent's children. It still knows its parent, for reports. */
-static inline void mcxt_tree_unlink(MemoryContext context) {
+static inline void mcxt_tree_unlink_unlocked(MemoryContext context) {
     if (context->previous_sibling != NULL)
         context->previous_sibling->next_sibling = context->next_sibling;
     else if (context->parent != NULL)
         context->parent->first_child = context->next_sibling;
     if (context->next_sibling != NULL)
         context->next_sibling->previous_sibling = context->previous_sibling;
+}
+
+/** The same two, with the lock that a Concurrent parent needs. */
+static inline void mcxt_tree_link(MemoryContext context, MemoryContext parent) {
+    bool locked = mcxt_lock_concurrent_if(parent != NULL && parent->is_concurrent);
+    mcxt_tree_link_unlocked(context, parent);
+    mcxt_unlock_concurrent_if(locked);
+}
+
+static inline void mcxt_tree_unlink(MemoryContext context) {
+    bool locked =
+        mcxt_lock_concurrent_if(context->parent != NULL && context->parent->is_concurrent);
+    mcxt_tree_unlink_unlocked(context);
+    mcxt_unlock_concurrent_if(locked);
 }
 
 /** Whether a context, which may be NULL, is one of root's descendants. */

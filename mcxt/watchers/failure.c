@@ -28,7 +28,9 @@ static bool next_one_fails(MemoryContext context) {
 bool mcxt_failure_is_due(MemoryContext context) {
     failure_plan *plan = &thread_plan;
     if (context->failure_plan != plan->number) {
-        follow_plan(context, 0);
+        /* The plan may be that of another thread, which is using the context too. */
+        if (!context->is_concurrent)
+            follow_plan(context, 0);
         return false;
     }
     if (!next_one_fails(context)) {
@@ -51,7 +53,7 @@ static void *alloc_or_fail(MemoryContext context, size_t size, size_t alignment,
 
 /* Growth counts once: here if it needs no new chunk, and otherwise when that is allocated. */
 static void *resize_or_fail(const mcxt_chunk *chunk, size_t size, bool must_stay) {
-    MemoryContext context = chunk->block->context;
+    MemoryContext context = mcxt_owner_of(chunk->block);
     const mcxt_methods *behind = mcxt_methods_behind(context->methods, MCXT_WATCHER_FAILURE);
     bool grows = size > chunk->size;
     void *resized =

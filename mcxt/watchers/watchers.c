@@ -6,6 +6,7 @@
 #include "mcxt/os/lock.h"
 
 static mcxt_methods watched_tables[MCXT_KIND_COUNT][MCXT_WATCHER_SETS];
+static mcxt_methods watched_lane_tables[MCXT_KIND_COUNT][MCXT_WATCHER_SETS];
 static atomic_bool has_tables;
 
 static void put_in_front(mcxt_methods *methods, mcxt_watcher watcher) {
@@ -16,17 +17,28 @@ static void put_in_front(mcxt_methods *methods, mcxt_watcher watcher) {
         mcxt_failure_watch(methods);
 }
 
+static void make_tables_for(const mcxt_methods *kind, mcxt_methods *tables) {
+    tables[0] = *kind;
+    for (unsigned watcher = 1; watcher < MCXT_WATCHER_SETS; watcher *= 2) {
+        for (unsigned behind = 0; behind < watcher; behind++) {
+            tables[watcher | behind] = tables[behind];
+            put_in_front(&tables[watcher | behind], (mcxt_watcher)watcher);
+        }
+    }
+}
+
 static MCXT_COLD void make_tables(void) {
     mcxt_lock(MCXT_LOCK_SETUP);
     for (int kind = 0; kind < MCXT_KIND_COUNT && !atomic_load(&has_tables); kind++) {
-        mcxt_methods *tables = watched_tables[kind];
-        tables[0] = *mcxt_kind_methods((MemoryContextKind)kind);
-        for (unsigned watcher = 1; watcher < MCXT_WATCHER_SETS; watcher *= 2) {
-            for (unsigned behind = 0; behind < watcher; behind++) {
-                tables[watcher | behind] = tables[behind];
-                put_in_front(&tables[watcher | behind], (mcxt_watcher)watcher);
-            }
-        }
+        const mcxt_methods *methods = mcxt_kind_methods((MemoryContextKind)kind);
+        make_tables_for(methods, watched_tables[kind]);
+        if (methods->lane_methods == NULL)
+            continue;
+        make_tables_for(methods->lane_methods, watched_lane_tables[kind]);
+        /* A failure is injected before a request reaches a lane. */
+        for (unsigned watchers = 0; watchers < MCXT_WATCHER_SETS; watchers++)
+            watched_tables[kind][watchers].lane_methods =
+                &watched_lane_tables[kind][watchers & ~MCXT_WATCHER_FAILURE];
     }
     atomic_store(&has_tables, true);
     mcxt_unlock(MCXT_LOCK_SETUP);

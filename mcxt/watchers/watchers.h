@@ -32,6 +32,11 @@ static inline bool mcxt_watchers_allow_child(MemoryContext parent) {
     return parent == NULL || MCXT_LIKELY(parent->failure_plan == 0) || !mcxt_failure_is_due(parent);
 }
 
+/** Gives a new context what its parent's watchers know. */
+static inline void mcxt_watchers_inherit(MemoryContext context, MemoryContext parent) {
+    context->failure_plan = parent != NULL ? parent->failure_plan : 0;
+}
+
 /** The methods for a new context, which has the watchers that its parent has. */
 static inline const mcxt_methods *mcxt_methods_for_child(MemoryContextKind kind,
                                                          MemoryContext parent) {

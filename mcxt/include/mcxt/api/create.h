@@ -54,12 +54,24 @@ MCXT_API MemoryContext BumpContextCreate(MemoryContext parent, const char *name,
 MCXT_API MemoryContext SlabContextCreate(MemoryContext parent, const char *name, size_t block_size,
                                          size_t chunk_size);
 
+/**
+ * Creates a context that threads share. At any time, any thread may allocate in it, free or resize
+ * any of its chunks, read its size, peak and limit, and create or delete children of its own under
+ * it. Everything else, such as a reset or statistics, needs the other threads to be done with it
+ * and with those children. Each thread allocates from a lane of its own, an AllocSet with these
+ * sizes.
+ */
+MCXT_API MemoryContext ConcurrentContextCreate(MemoryContext parent, const char *name,
+                                               size_t min_context_size, size_t init_block_size,
+                                               size_t max_block_size);
+
 /** The kinds of context. */
 typedef enum MemoryContextKind {
     MCXT_KIND_ALLOCSET,
     MCXT_KIND_GENERATION,
     MCXT_KIND_SLAB,
-    MCXT_KIND_BUMP
+    MCXT_KIND_BUMP,
+    MCXT_KIND_CONCURRENT
 } MemoryContextKind;
 
 /** Your own supply of blocks. Its functions must return: they may not raise an error or jump. */

@@ -42,6 +42,7 @@ typedef struct mcxt_fast_state {
     size_t class_count;  /* how many sizes, from class_from, get a class */
     char **freelists;    /* one for each class, or NULL */
     ptrdiff_t list_room; /* the bytes that the freelists may still take */
+    size_t resize_limit; /* the library's own fast paths resize chunks up to this size */
 } mcxt_fast_state;
 
 /*

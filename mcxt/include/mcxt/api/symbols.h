@@ -7,6 +7,7 @@
 
 #define AllocSetContextCreate mcxt_AllocSetContextCreate
 #define BumpContextCreate mcxt_BumpContextCreate
+#define ConcurrentContextCreate mcxt_ConcurrentContextCreate
 #define FlushErrorState mcxt_FlushErrorState
 #define GenerationContextCreate mcxt_GenerationContextCreate
 #define GetMemoryChunkContext mcxt_GetMemoryChunkContext
