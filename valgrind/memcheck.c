@@ -16,7 +16,7 @@
 #define RED_ZONE 8
 
 /* The pool of the library's own structures that Memcheck would otherwise not scan. */
-static char header_pool;
+static char structure_pool;
 
 /* An entry is a chunk, or else the index of the next unused entry. Index 0 is never used. */
 typedef struct chunk_table {
@@ -97,15 +97,15 @@ void mcxt_tool_reveal(const void *start, size_t size) { VALGRIND_MAKE_MEM_UNDEFI
 void mcxt_tool_open(const void *start, size_t size) { VALGRIND_MAKE_MEM_DEFINED(start, size); }
 
 void mcxt_tool_header_created(void *header, size_t size) {
-    VALGRIND_MEMPOOL_ALLOC(&header_pool, header, size);
+    VALGRIND_MEMPOOL_ALLOC(&structure_pool, header, size);
     mcxt_tool_open(header, size);
 }
 
-void mcxt_tool_header_destroyed(void *header) { VALGRIND_MEMPOOL_FREE(&header_pool, header); }
+void mcxt_tool_header_destroyed(void *header) { VALGRIND_MEMPOOL_FREE(&structure_pool, header); }
 
 void mcxt_tool_start(mcxt_describer describe) {
     (void)describe;
-    VALGRIND_CREATE_MEMPOOL(&header_pool, 0, false);
+    VALGRIND_CREATE_MEMPOOL(&structure_pool, 0, false);
 }
 
 void mcxt_tool_context_created(MemoryContext context) {

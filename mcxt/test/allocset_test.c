@@ -15,11 +15,11 @@ TEST(a_freed_chunk_serves_the_next_request_of_its_size) {
 
 TEST(a_freed_chunk_serves_its_whole_class_and_no_other) {
     MemoryContextSetQuarantine(0);
-    void *chunk = palloc(540);
+    void *chunk = palloc(530);
     pfree(chunk);
     assert_ptr_not_equal(palloc(400), chunk);
     assert_ptr_not_equal(palloc(700), chunk);
-    assert_ptr_equal(palloc(550), chunk);
+    assert_ptr_equal(palloc(544), chunk);
 }
 
 TEST(freed_chunks_are_counted_until_reused_or_reset) {

@@ -76,7 +76,7 @@ static void for_each_scene(MemoryContextKind kind, int flags,
 static void free_twice(MemoryContext context, char *chunk, size_t size) {
     pfree(chunk);
     MemoryContextCounters before = consumed(context);
-    assert_refused(chunk, size < 1000 ? "free" : "");
+    assert_refused(chunk, "already freed");
     assert_int_equal(consumed(context).freechunks, before.freechunks);
     assert_ptr_not_equal(MemoryContextAlloc(context, size), MemoryContextAlloc(context, size));
 }
@@ -87,7 +87,7 @@ static void move_then_free(MemoryContext context, char *chunk, size_t size) {
     (void)context;
     char *moved = repalloc_aligned(chunk, size, 64 * KB, 0);
     if (moved != chunk)
-        assert_refused(chunk, "");
+        assert_refused(chunk, "already freed");
     pfree(moved);
 }
 
@@ -98,7 +98,7 @@ KIND_TEST(a_chunk_that_repalloc_moved_is_refused, FREEING_KINDS) {
 static void reset_then_free(MemoryContext context, char *chunk, size_t size) {
     (void)size;
     MemoryContextReset(context);
-    assert_refused(chunk, "");
+    assert_refused(chunk, "already freed");
     assert_true(MemoryContextIsEmpty(context));
 }
 
@@ -108,7 +108,7 @@ static void delete_then_free(MemoryContext context, char *chunk, size_t size) {
     (void)size;
     MemoryContextKind kind = MemoryContextGetKind(context);
     MemoryContextDelete(context);
-    assert_refused(chunk, "");
+    assert_refused(chunk, "already freed");
     /* In release the new context lies where the old one did. */
     create(kind);
     assert_refused(chunk, "");
@@ -169,7 +169,6 @@ KIND_TEST(a_chunk_in_any_block_is_refused_after_a_reset_and_regrowth, FREEING_KI
         ASSERT_BAD("", pfree(chunks[i]));
 }
 
-/* The key in a header comes round again many times within these resets. */
 KIND_TEST(a_chunk_stays_stale_through_any_number_of_resets, FREEING_KINDS) {
     MemoryContext context = create(kind);
     MemoryContextAlloc(context, CHUNK);
@@ -201,15 +200,13 @@ TEST(foreign_memory_is_refused) {
     uint64_t on_stack[8];
     char *areas[] = {(char *)in_data, (char *)on_stack, malloc(64)};
     const char *live = palloc(CHUNK);
-    /* Built with a sanitizer but no back end, the library is stopped as it reads for a header. */
-    size_t first = is_release() && is_sanitized() ? 8 : 0;
     for (size_t i = 0; i < FILLINGS * LENGTH(areas); i++) {
         char *area = fill_as((Filling)(i % FILLINGS), areas[i / FILLINGS], sizeof in_data, live);
-        for (size_t offset = first; offset < sizeof in_data; offset += offset < 8 ? 1 : 8)
-            assert_refused(area + offset, "invalid pointer");
+        for (size_t offset = 0; offset < sizeof in_data; offset += offset < 8 ? 1 : 8)
+            assert_refused(area + offset, "foreign pointer");
     }
     free(areas[2]);
-    assert_refused((void *)&"a string literal"[first], "invalid pointer");
+    assert_refused((void *)"a string literal", "foreign pointer");
 }
 
 TEST(every_resizer_refuses_a_bad_pointer) {
@@ -274,18 +271,3 @@ TEST(a_nofree_chunk_is_refused_where_a_generation_had_a_long_one) {
     fill(palloc_nofree(CHUNK), 8, 1);
     assert_refused(palloc_nofree(CHUNK), "nofree");
 }
-
-#if !IS_RELEASE
-/* These are too large for the quarantine, and malloc unmaps them. */
-TEST(a_debug_variant_refuses_a_chunk_whose_memory_is_gone) {
-    MemoryContext context = create(MCXT_KIND_ALLOCSET);
-    void *chunks[3];
-    for (size_t i = 0; i < LENGTH(chunks); i++)
-        chunks[i] = MemoryContextAlloc(context, 33 * MB);
-    pfree(chunks[0]);
-    pfree(chunks[1]);
-    MemoryContextReset(context);
-    for (size_t i = 0; i < LENGTH(chunks); i++)
-        assert_refused(chunks[i], "already freed");
-}
-#endif

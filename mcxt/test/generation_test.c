@@ -14,16 +14,16 @@ TEST(a_block_goes_with_its_last_chunk) {
         chunks[i] = MemoryContextAlloc(context, CHUNK);
     size_t full = held(context);
     for (size_t i = 0; i < COUNT; i++) {
-        if (i % 20 != 0)
+        if (i % 20 != 19)
             pfree(chunks[i]);
     }
     assert_int_equal(held(context), full);
     assert_int_equal(consumed(context).freechunks, COUNT - COUNT / 20);
-    for (size_t i = 0; i < COUNT / 2; i += 20)
+    for (size_t i = 19; i < COUNT / 2; i += 20)
         pfree(chunks[i]);
     assert_in_range(held(context), full / 2, full / 2 + 32 * KB);
     assert_false(MemoryContextIsEmpty(context));
-    for (size_t i = COUNT / 2; i < COUNT; i += 20)
+    for (size_t i = COUNT / 2 + 19; i < COUNT; i += 20)
         pfree(chunks[i]);
     assert_in_range(held(context), 8 * KB, 24 * KB);
     assert_true(MemoryContextIsEmpty(context));

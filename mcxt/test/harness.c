@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_TESTS = 1024, MAX_NAME = 160, DEFAULT_BOUND = 16 << 20 };
+enum { MAX_TESTS = 1024, MAX_NAME = 160, QUARANTINE_BOUND = 16 << 20 };
 
 typedef struct Test {
     char group[MAX_NAME];
@@ -17,6 +17,7 @@ typedef struct Test {
 
 static Test tests[MAX_TESTS];
 static size_t test_count;
+static MemoryDefaultSource first_source;
 
 static Test *add_test(const char *file, const char *name, const char *suffix) {
     if (test_count == MAX_TESTS) {
@@ -69,8 +70,9 @@ static void run_in_fixture(void **state) {
     const Test *test = *state;
     mcxt_set_error_handler(fail_on_error);
     FlushErrorState();
-    MemoryContextSetQuarantine(DEFAULT_BOUND);
-    MemoryContextSetCacheLimit(DEFAULT_BOUND);
+    MemoryContextSetQuarantine(QUARANTINE_BOUND);
+    MemoryContextSetCacheLimit(SIZE_MAX);
+    MemoryContextSetDefaultSource(first_source);
     MemoryContextSwitchTo(AllocSetContextCreate(TopMemoryContext, "test", ALLOCSET_DEFAULT_SIZES));
     if (test->body != NULL)
         test->body();
@@ -95,6 +97,7 @@ int main(int argc, char **argv) {
     size_t size = 0;
     size_t chosen = 0;
     int failed = 0;
+    first_source = MemoryContextSetDefaultSource(MCXT_SOURCE_HEAP);
     for (size_t i = 0; i < test_count; i++) {
         Test *test = &tests[i];
         if (is_chosen(test, argc, argv))

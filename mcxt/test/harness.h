@@ -1,8 +1,8 @@
 /*
  * Declares cmocka tests, and asserts on errors. Each file is one group, named after the file.
  *
- * A test starts in an empty AllocSet under TopMemoryContext, with the default bounds on the cache
- * and the quarantine. Afterwards the whole tree is audited and deleted, so a test need only clean
+ * A test starts in an empty AllocSet under TopMemoryContext, with the default source and the default
+ * bounds on the cache and the quarantine. Afterwards the whole tree is audited and deleted, so a test need only clean
  * up detached contexts and those that use its locals.
  */
 #ifndef MCXT_TEST_HARNESS_H

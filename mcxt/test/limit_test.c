@@ -17,11 +17,6 @@ static MemoryContext create_limited(size_t bytes) {
     return context;
 }
 
-static MemoryContext create_kind_under(MemoryContext parent, MemoryContextKind kind) {
-    MCXT_SCOPED_SWITCH(parent);
-    return create(kind);
-}
-
 KIND_TEST(a_context_takes_smaller_blocks_to_reach_its_cap, ALL_KINDS) {
     for (size_t cap = 20 * KB; cap < 400 * KB; cap = cap * 5 / 2 + 13) {
         MemoryContext context = create(kind);
@@ -74,7 +69,9 @@ KIND_TEST(large_chunks_and_their_growth_count, RESIZING_KINDS) {
     MemoryContext context = create(kind);
     MemoryContextSetLimit(context, 300 * KB);
     assert_null(MemoryContextMalloc(context, 300 * KB));
-    assert_null(MemoryContextAllocAligned(context, 8, 512 * KB, MCXT_ALLOC_NO_OOM));
+    /* Only the heap can align a block without padding it. */
+    assert_int_equal(MemoryContextAllocAligned(context, 8, 512 * KB, MCXT_ALLOC_NO_OOM) != NULL,
+                     heap_is_default() && is_release());
     for (int round = 0; round < 5; round++) {
         void *chunk = repalloc(fill(MemoryContextAlloc(context, 100 * KB), KB, 0), 150 * KB);
         assert_null(repalloc_extended(chunk, 295 * KB, MCXT_ALLOC_NO_OOM));
@@ -92,10 +89,9 @@ KIND_TEST(a_chunk_can_shrink_at_the_cap, RESIZING_KINDS) {
     for (size_t i = 0; i < LENGTH(chunks); i++) {
         MemoryContextSetLimit(context, 1);
         exhaust(context);
-        /* The debug variants may have to move the chunk, and so can fail. */
         void *shrunk = MemoryContextRealloc(context, fill(chunks[i], 100, i), sizes[i]);
-        assert_true(shrunk != NULL || !is_release());
-        assert_true(is_filled(shrunk != NULL ? shrunk : chunks[i], 100, i));
+        assert_int_equal(GetMemoryChunkUsableSize(shrunk), sizes[i]);
+        assert_true(is_filled(shrunk, 100, i));
     }
 }
 

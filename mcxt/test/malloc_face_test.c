@@ -91,7 +91,7 @@ KIND_TEST(every_failure_is_null_with_enomem, ALL_KINDS) {
 
 TEST(calloc_multiplies) {
     void *chunk = MemoryContextCalloc(CurrentMemoryContext, 30, 70);
-    assert_true(GetMemoryChunkUsableSize(chunk) >= 2100 && is_zero(chunk, 2100));
+    assert_true(GetMemoryChunkUsableSize(chunk) == 2100 && is_zero(chunk, 2100));
     assert_non_null(MemoryContextCalloc(CurrentMemoryContext, 0, SIZE_MAX));
     assert_non_null(MemoryContextCalloc(CurrentMemoryContext, SIZE_MAX, 0));
 }
@@ -108,7 +108,7 @@ TEST(memory_freed_at_one_size_serves_another) {
             assert_non_null(chunks[i] = MemoryContextMalloc(context, size));
             ASSERT_ALIGNED(fill(chunks[i], size, i), 16);
         }
-        /* Two rounds, so that full pages are partly freed and audited before they empty. */
+        /* Two rounds, so that full blocks are partly freed and audited before they empty. */
         for (size_t round = 0; round < 2; round++) {
             for (size_t i = round; i < count; i += 2) {
                 assert_true(is_filled(chunks[i], size, i));

@@ -51,11 +51,10 @@ KIND_TEST(every_resizer_keeps_the_contents, FREEING_KINDS) {
     for (size_t i = 0; i < (kind == MCXT_KIND_SLAB ? 1 : LENGTH(sizes)); i++) {
         FOR_EACH_ENTRY(resizers, entry, flags) {
             char *chunk = fill(MemoryContextAlloc(context, CHUNK), CHUNK, i);
-            size_t usable = GetMemoryChunkUsableSize(chunk);
             chunk = entry->call(chunk, sizes[i], flags);
             assert_true(is_filled(chunk, CHUNK, i));
-            if ((flags & MCXT_ALLOC_ZERO) && sizes[i] > usable)
-                assert_true(is_zero(chunk + usable, sizes[i] - usable));
+            if (flags & MCXT_ALLOC_ZERO)
+                assert_true(is_zero(chunk + CHUNK, sizes[i] - CHUNK));
             fill(chunk, sizes[i], 0);
             if (flags & MCXT_ALLOC_NOFREE)
                 ASSERT_RAISES(MCXT_ERROR_INVALID_POINTER, "", pfree(chunk));
@@ -145,16 +144,21 @@ KIND_TEST(growing_a_byte_at_a_time_takes_bounded_memory, RESIZING_KINDS) {
     assert_true(held(context) < (is_release() ? 256 * KB : 8 * MB));
 }
 
-KIND_TEST(the_usable_size_is_all_usable, RESIZING_KINDS) {
+KIND_TEST(the_usable_size_is_the_size_last_asked_for, RESIZING_KINDS) {
     MemoryContext context = create(kind);
     for (size_t size = 0; size < 40000; size = next_size(size)) {
         void *chunk = MemoryContextAllocAligned(context, size, 8U << size % 4, 0);
         void *next = fill(MemoryContextAlloc(context, size), size, 1);
-        size_t usable = GetMemoryChunkUsableSize(chunk);
-        assert_true(usable >= size);
-        assert_true(GetMemoryChunkSpace(chunk) >= usable + 8);
-        chunk = repalloc(fill(chunk, usable, 2), usable + 300);
-        assert_true(is_filled(chunk, usable, 2) && is_filled(next, size, 1));
+        assert_int_equal(GetMemoryChunkUsableSize(chunk), size);
+        /* A large chunk has no header. */
+        assert_true(GetMemoryChunkSpace(chunk) >= size + (size < BLCKSZ ? 8 : 0));
+        const size_t sizes[] = {size + 1, size + 300, size + 299, size};
+        fill(chunk, size, 2);
+        for (size_t i = 0; i < LENGTH(sizes); i++) {
+            chunk = repalloc(chunk, sizes[i]);
+            assert_int_equal(GetMemoryChunkUsableSize(chunk), sizes[i]);
+        }
+        assert_true(is_filled(chunk, size, 2) && is_filled(next, size, 1));
         pfree(chunk);
         pfree(next);
     }

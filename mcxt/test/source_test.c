@@ -1,4 +1,4 @@
-/* Blocks from a user's source, from a buffer, and from the thread's cache. */
+/* Blocks from a user's source, and from a buffer. */
 #include "support.h"
 
 #include <stdlib.h>
@@ -151,30 +151,4 @@ TEST(a_buffer_may_lie_on_the_stack) {
     assert_in_range((uintptr_t)copy - (uintptr_t)buffer, 0, sizeof buffer);
     assert_true(exhaust(child) > 50);
     MemoryContextDelete(child);
-}
-
-static size_t cached_after_deleting(size_t bytes) {
-    MemoryContextSetQuarantine(0);
-    MemoryContextTrimCache();
-    MemoryContext context = create(MCXT_KIND_BUMP);
-    grow_to(context, bytes);
-    MemoryContextDelete(context);
-    return MemoryContextTrimCache();
-}
-
-TEST(the_cache_keeps_blocks_up_to_its_bound) {
-    assert_in_range(cached_after_deleting(256 * KB), 256 * KB, 257 * KB);
-    assert_int_equal(MemoryContextTrimCache(), 0);
-    assert_int_equal(MemoryContextSetCacheLimit(100 * KB), 16 * MB);
-    assert_in_range(cached_after_deleting(256 * KB), 8 * KB, 100 * KB);
-    assert_int_equal(MemoryContextSetCacheLimit(0), 100 * KB);
-    assert_int_equal(cached_after_deleting(256 * KB), 0);
-}
-
-TEST(lowering_the_bound_trims_the_cache) {
-    MemoryContextSetQuarantine(0);
-    grow_to(CurrentMemoryContext, 256 * KB);
-    MemoryContextReset(CurrentMemoryContext);
-    MemoryContextSetCacheLimit(20 * KB);
-    assert_in_range(MemoryContextTrimCache(), 0, 20 * KB);
 }

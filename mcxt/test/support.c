@@ -47,12 +47,60 @@ MemoryContextOptions options_for(MemoryContextKind kind) {
 }
 
 MemoryContext create(MemoryContextKind kind) {
-    MemoryContextOptions options = options_for(kind);
-    return MemoryContextCreateExtended(CurrentMemoryContext, "subject", &options);
+    return create_kind_under(CurrentMemoryContext, kind);
 }
 
 MemoryContext create_under(MemoryContext parent, const char *name) {
     return AllocSetContextCreate(parent, name, ALLOCSET_SMALL_SIZES);
+}
+
+MemoryContext create_kind_under(MemoryContext parent, MemoryContextKind kind) {
+    MemoryContextOptions options = options_for(kind);
+    return MemoryContextCreateExtended(parent, "subject", &options);
+}
+
+static void *plain_allocate(void *arg, size_t size) {
+    (void)arg;
+    return malloc(size);
+}
+
+static void plain_free(void *arg, void *block, size_t size) {
+    (void)arg, (void)size;
+    free(block);
+}
+
+static void *plain_resize(void *arg, void *block, size_t old_size, size_t size) {
+    (void)arg, (void)old_size;
+    return realloc(block, size);
+}
+
+MemoryContext create_with(Supply supply, MemoryContextOptions options, size_t buffer_size) {
+    MemoryBlockSource source = {plain_allocate, plain_free,
+                                supply == FROM_SOURCE ? plain_resize : NULL, NULL};
+    if (supply == FROM_SOURCE || supply == FROM_PLAIN_SOURCE)
+        options.source = &source;
+    if (supply == FROM_BUFFER) {
+        options.buffer = palloc(buffer_size);
+        options.buffer_size = buffer_size;
+    }
+    MemoryContext parent = CurrentMemoryContext;
+    MemoryDefaultSource old =
+        MemoryContextSetDefaultSource(supply == FROM_HEAP ? MCXT_SOURCE_HEAP : MCXT_SOURCE_MALLOC);
+    MemoryContext context = MemoryContextTryCreate(NULL, "subject", &options);
+    MemoryContextSetDefaultSource(old);
+    assert_non_null(context);
+    MemoryContextSetParent(context, parent);
+    return context;
+}
+
+MemoryContext create_from(Supply supply, MemoryContextKind kind, size_t buffer_size) {
+    return create_with(supply, options_for(kind), buffer_size);
+}
+
+bool heap_is_default(void) {
+    MemoryDefaultSource source = MemoryContextSetDefaultSource(MCXT_SOURCE_HEAP);
+    MemoryContextSetDefaultSource(source);
+    return source == MCXT_SOURCE_HEAP;
 }
 
 MemoryContextCounters consumed(MemoryContext context) {

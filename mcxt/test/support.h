@@ -42,6 +42,31 @@ MemoryContext create_under(MemoryContext parent, const char *name);
 /** The options that create uses. */
 MemoryContextOptions options_for(MemoryContextKind kind);
 
+/** Where a context's blocks can come from. */
+typedef enum Supply {
+    FROM_HEAP,
+    FROM_MALLOC,
+    FROM_SOURCE,       /**< a user's, with resize */
+    FROM_PLAIN_SOURCE, /**< one without */
+    FROM_BUFFER,       /**< which is a chunk of the current context */
+    SUPPLIES
+} Supply;
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares supply
+#define FOR_EACH_SUPPLY(supply) for (Supply supply = FROM_HEAP; (supply) < SUPPLIES; (supply)++)
+
+/** As create, on a supply that its children share. Only a buffer needs the size. */
+MemoryContext create_from(Supply supply, MemoryContextKind kind, size_t buffer_size);
+
+/** The same with any options. */
+MemoryContext create_with(Supply supply, MemoryContextOptions options, size_t buffer_size);
+
+/** As create, under any parent. */
+MemoryContext create_kind_under(MemoryContext parent, MemoryContextKind kind);
+
+/** Whether a context with no parent would take its blocks from the library's own heap. */
+bool heap_is_default(void);
+
 /** MemoryContextMemConsumed, by value. */
 MemoryContextCounters consumed(MemoryContext context);
 

@@ -100,7 +100,7 @@ static void *allocate_and_exit(void *source) {
     return NULL;
 }
 
-/* Half use malloc, where the leak checkers see them. */
+/* Half use the default source, which under a leak checker is malloc. */
 TEST(short_threads_leave_nothing_behind) {
     WatchedSource watched;
     watch_source(&watched, false);
@@ -207,7 +207,7 @@ TEST(threads_work_at_once_and_swap_trees) {
 }
 
 static void *use_own_settings(void *arg) {
-    assert_int_equal(MemoryContextSetCacheLimit(0), 16 * MB);
+    assert_int_equal(MemoryContextSetCacheLimit(0), SIZE_MAX);
     return MemoryContextAllocExtended(arg, CHUNK, MCXT_ALLOC_NO_OOM);
 }
 

@@ -60,7 +60,7 @@ mcxt_test(
         "checking_tsan",
     ] + TOOL_BUILDS,
     deps = [
-        "//mcxt/base",
+        "//mcxt/layout",
         "//mcxt/test:support",
     ],
 )

@@ -128,7 +128,10 @@ def _accesses() -> Iterator[Bug]:
 
 
 _DOUBLE_FREE = _bad_free("already freed", start="detected double pfree in victim ADDRESS: ")
-_INVALID = "mcxt: ERROR: .*pfree called with invalid pointer ADDRESS: "
+_IN_NO_CONTEXT = _refusal(
+    "mcxt: ERROR: pfree called with invalid pointer ADDRESS: it is in no context: "
+    "either the chunk was already freed .* or it is a foreign pointer"
+)
 
 BUGS = [
     *_accesses(),
@@ -141,20 +144,10 @@ BUGS = [
     Bug("Branch on uninitialised bytes", ("uninitialised",), EVERY_KIND, _uninitialised),
     Bug("Double free", ("free_twice", "free_twice later"), FREEABLE, _DOUBLE_FREE),
     Bug("Double free of 20 KB", ("free_twice big",), FREEABLE, _DOUBLE_FREE),
-    Bug(
-        "Double free of 40 MB",
-        ("free_huge_twice",),
-        ("AllocSet",),
-        _refusal(_INVALID + "the chunk was already freed"),
-    ),
+    Bug("Double free of 40 MB", ("free_huge_twice",), ("AllocSet",), _IN_NO_CONTEXT),
     Bug("Free after reset", ("free_twice reset",), FREEABLE, _bad_free("freed by a reset")),
     Bug("Free of an interior pointer", ("free_interior",), FREEABLE, _bad_free("interior", 16)),
-    Bug(
-        "Free of a foreign pointer",
-        ("free_foreign",),
-        FREEABLE,
-        _refusal(_INVALID + "it is a foreign pointer"),
-    ),
+    Bug("Free of a foreign pointer", ("free_foreign",), FREEABLE, _IN_NO_CONTEXT),
     Bug("Free of a nofree chunk", ("free_nofree",), NEVER_FREED, _bad_free(r"nofree.*BogusFree")),
     Bug(
         "Use of a deleted context",

@@ -141,7 +141,7 @@ CASE(free_twice) {
         pfree(has_word("reset") ? allocate_written(&victim) : other);
 }
 
-/* It is too large to hold back, and malloc unmaps it. */
+/* It is too large to hold back, and may be unmapped. */
 CASE(free_huge_twice) {
     Victim victim = {.size = HUGE};
     open_context(&victim);

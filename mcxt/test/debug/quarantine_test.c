@@ -1,7 +1,7 @@
 /* The quarantine, and the fills of freed and new memory. */
 #include <pthread.h>
 
-#include "mcxt/base/tool.h"
+#include "mcxt/layout/tool.h"
 #include "mcxt/test/support.h"
 
 #define FREED_WORD UINT64_C(0x7f7f7f7f7f7f7f7f)
@@ -27,6 +27,7 @@ KIND_TEST(a_freed_chunk_waits_for_a_sixteenth_of_the_bound, ALLOCSET | SLAB) {
 
 KIND_TEST(with_no_quarantine_memory_is_reused_at_once, FREEING_KINDS) {
     MemoryContextSetQuarantine(0);
+    MemoryContextSwitchTo(create_from(FROM_HEAP, MCXT_KIND_ALLOCSET, 0));
     MemoryContext context = create(kind);
     void *chunk = MemoryContextAlloc(context, CHUNK);
     pfree(chunk);

@@ -42,8 +42,8 @@ static void assert_shadow(const char *chunk, ptrdiff_t from, size_t to, Shadow e
     }
 }
 
-/* The header and record before a chunk, and its sentinel. */
-enum { BYTES_BEFORE = 40, BYTES_AFTER = 8 };
+/* The record before a chunk, and its sentinel. */
+enum { BYTES_BEFORE = 32, BYTES_AFTER = 8 };
 
 static void assert_chunk(const char *chunk, size_t written, size_t size) {
     assert_shadow(chunk, -BYTES_BEFORE, 0, HIDDEN);
@@ -86,6 +86,8 @@ KIND_TEST(exactly_the_written_bytes_stay_defined_through_repalloc, RESIZING_KIND
 
 KIND_TEST(recycled_memory_is_uninitialised, FREEING_KINDS) {
     MemoryContextSetQuarantine(0);
+    /* A tool's malloc would not hand a block straight back. */
+    MemoryContextSwitchTo(create_from(FROM_HEAP, MCXT_KIND_ALLOCSET, 0));
     for (int randomize = 1; randomize >= 0; randomize--) {
         MemoryContextSetRandomize(randomize);
         MemoryContext context = create(kind);

@@ -85,7 +85,14 @@ static void *count_requests(void *buffer) {
 
 TEST(a_thread_on_a_buffer_never_calls_malloc) {
     static char buffer[MB];
+    MemoryContextSetDefaultSource(MCXT_SOURCE_MALLOC);
     assert_null(run_in_thread(count_requests, buffer));
+}
+
+TEST(a_thread_calls_malloc_only_if_that_is_its_source) {
+    MemoryContextSetDefaultSource(MCXT_SOURCE_HEAP);
+    assert_null(run_in_thread(count_requests, NULL));
+    MemoryContextSetDefaultSource(MCXT_SOURCE_MALLOC);
     assert_non_null(run_in_thread(count_requests, NULL));
 }
 
@@ -100,25 +107,18 @@ static void *count_requests_without_a_top(void *buffer) {
 }
 
 TEST(a_detached_tree_on_a_buffer_never_calls_malloc) {
+    MemoryContextSetDefaultSource(MCXT_SOURCE_MALLOC);
     assert_null(run_in_thread(count_requests_without_a_top, palloc(MB)));
 }
 
-KIND_TEST(a_steady_cycle_is_served_from_the_cache, ALL_KINDS) {
+KIND_TEST(blocks_from_malloc_go_straight_back, ALL_KINDS) {
     MemoryContextSetQuarantine(0);
-    size_t before = 0;
-    for (int round = 0; round < 10; round++) {
-        MemoryContext context = create(kind);
-        grow_to(context, MB);
-        MemoryContextReset(context);
-        grow_to(context, MB);
-        MemoryContextDelete(context);
-        if (round == 0)
-            before = requests;
-    }
-    assert_int_equal(requests, before);
-    long cached = live_blocks;
-    assert_true(MemoryContextTrimCache() >= MB);
-    assert_true(live_blocks < cached);
+    long before = live_blocks;
+    MemoryContext context = create_from(FROM_MALLOC, kind, 0);
+    grow_to(context, MB);
+    assert_true(live_blocks > before + 4);
+    MemoryContextDelete(context);
+    assert_int_equal(live_blocks, before);
 }
 
 static void *allocate_and_exit(void *arg) {
@@ -135,7 +135,7 @@ static void *only_delete(void *context) {
 
 TEST(short_threads_give_every_block_back) {
     MemoryContextSetQuarantine(0);
-    MemoryContextSetCacheLimit(0);
+    MemoryContextSetDefaultSource(MCXT_SOURCE_MALLOC);
     run_in_thread(allocate_and_exit, NULL); /* libc keeps the first thread's stack and tables */
     long before = live_blocks;
     for (size_t i = 0; i < scaled(5000); i++) {
@@ -161,5 +161,6 @@ static void *start_without_memory(void *arg) {
 }
 
 TEST(a_thread_can_start_when_malloc_fails) {
+    MemoryContextSetDefaultSource(MCXT_SOURCE_MALLOC);
     assert_non_null(run_in_thread(start_without_memory, "done"));
 }
