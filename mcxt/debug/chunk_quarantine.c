@@ -1,6 +1,7 @@
 #include "mcxt/debug/chunk_quarantine.h"
 
 #include "mcxt/blocks/budget.h"
+#include "mcxt/debug/returned.h"
 #include "mcxt/debug/settings.h"
 #include "mcxt/debug/verify.h"
 #include "mcxt/errors/errors.h"
@@ -69,7 +70,7 @@ MCXT_UNCHECKED static void release_oldest(MemoryContext context) {
     debug->quarantined_chunks--;
     debug->quarantined_bytes -= record.space;
     mcxt_chunk_quarantine_recount(context);
-    mcxt_flip_recorded(block, chunk);
+    mcxt_returned_add(block, &record);
     mcxt_call_free(behind, slot.pointer, block);
 }
 

@@ -2,6 +2,7 @@
 #include "mcxt/blocks/locate.h"
 #include "mcxt/debug/chunk_quarantine.h"
 #include "mcxt/debug/debug.h"
+#include "mcxt/debug/returned.h"
 #include "mcxt/debug/settings.h"
 #include "mcxt/debug/verify.h"
 #include "mcxt/layout/thread.h"
@@ -81,6 +82,7 @@ MCXT_UNCHECKED_INLINE char *alloc_with_slack(MemoryContext context, size_t size,
     mcxt_block *block = context->current;
     if (block == NULL || !mcxt_within(slot, block, block->size))
         block = mcxt_block_of(context, slot);
+    mcxt_returned_forget(block, slot - MCXT_HEADER_SIZE, slot + slot_size, true);
     record.chunk = slot + mcxt_record_lead(&record);
     start_chunk(block, &record, caller);
     mcxt_thread.caller = caller;
@@ -220,9 +222,12 @@ MCXT_UNCHECKED static void *debug_resize(const mcxt_chunk *chunk, size_t size, b
     size_t room = MCXT_ROUND8(record.size) + record.slack;
     if (size < record.size)
         return shrink_chunk(block, &record, size, room);
+    size_t slot_size = mcxt_record_lead(&record) + MCXT_ROUND8(size) + MCXT_SENTINEL_SIZE;
     if (MCXT_HAS_TOOL || (size >= MCXT_BUFFER_SIZE && !record.is_buffer) ||
-        !grow_slot(&slot, mcxt_record_lead(&record) + MCXT_ROUND8(size) + MCXT_SENTINEL_SIZE))
+        !grow_slot(&slot, slot_size))
         return NULL;
+    mcxt_returned_forget(block, record.chunk + mcxt_record_extent(&record),
+                         slot.pointer + slot_size, false);
     return resize_in_slot(block, &record, size, mcxt_max(room, MCXT_ROUND8(size)));
 }
 
@@ -232,7 +237,9 @@ static void debug_explain(const char *address, const mcxt_block *block, mcxt_fin
     mcxt_finding by_kind = *finding;
     mcxt_behind_debug(block->context)->explain(address, block, &by_kind);
     mcxt_identify_in_block(block, address, finding);
-    /* A slot that has left the quarantine has no record, and may lie just past one that has. */
+    if (finding->what == MCXT_FOUND_FREED)
+        return;
+    /* Free space may have no record, and lie just past a chunk that has. */
     if (finding->chunk == NULL || by_kind.what == MCXT_FOUND_FREED ||
         by_kind.what == MCXT_FOUND_RESET || by_kind.what == MCXT_FOUND_GONE)
         *finding = by_kind;

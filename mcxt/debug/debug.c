@@ -4,7 +4,9 @@
 #include "mcxt/blocks/blocks.h"
 #include "mcxt/debug/block_quarantine.h"
 #include "mcxt/debug/chunk_quarantine.h"
+#include "mcxt/debug/returned.h"
 #include "mcxt/debug/verify.h"
+#include "mcxt/source/address_map.h"
 
 #if MCXT_CHECKING
 
@@ -69,16 +71,23 @@ static void debug_give_block(MemoryContext context, mcxt_block *block) {
 
 static bool debug_give_all_blocks(mcxt_source *source) { return mcxt_quarantine_shrink(source, 0); }
 
+static void debug_before_overwrite(MemoryContext context, char *start, size_t size) {
+    mcxt_returned_forget(mcxt_block_of(context, start), start, start + size, false);
+}
+
 /* A used keeper goes into quarantine like any block, if the source has another to spare. */
 static void retire_keeper(MemoryContext context) {
     mcxt_block *keeper = context->keeper;
     size_t carved = mcxt_carved_size(keeper);
-    if (carved != 0 && keeper->size <= mcxt_block_quarantine_bound() &&
+    mcxt_chunk_walk walk = mcxt_walk_chunks(keeper);
+    if (mcxt_next_chunk(&walk) != NULL && keeper->size <= mcxt_block_quarantine_bound() &&
         mcxt_blocks_replace_keeper(context))
         return;
     mcxt_block_clobber(keeper);
     memset(keeper->debug.chunk_starts, 0,
            mcxt_block_bitmap_size((size_t)(keeper->start - (char *)keeper) + carved));
+    keeper->debug.carved_size = 0;
+    keeper->debug.returned_chunks = 0;
 }
 
 static void debug_before_reset(MemoryContext context, bool deleting) {
@@ -128,7 +137,7 @@ static void debug_check(MemoryContext context, bool with_source) {
         MCXT_FOR_RECORDED_CHUNKS(chunk, block) {
             mcxt_record record = mcxt_record_of(block, chunk);
             mcxt_chunk slot = {.pointer = mcxt_record_slot(&record), .block = block};
-            if (!record.is_nofree && !behind->find(&slot))
+            if (!record.is_nofree && !mcxt_record_is_returned(&record) && !behind->find(&slot))
                 mcxt_report_damage(block, chunk);
         }
     }
@@ -166,6 +175,7 @@ void mcxt_debug_watch(mcxt_methods *methods) {
     methods->count_freed = debug_count_freed;
     methods->check = debug_check;
     methods->visit_chunks = debug_visit_chunks;
+    methods->before_overwrite = debug_before_overwrite;
     methods->bitmap_count++;
 }
 

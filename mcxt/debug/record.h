@@ -48,7 +48,7 @@ typedef struct mcxt_record {
     size_t size;
     size_t alignment; /* as requested */
     size_t slack;     /* more sentinel, where the chunk used to reach */
-    size_t space;     /* once it is freed: the bytes that its slot takes */
+    size_t space;     /* in the quarantine: the bytes that its slot takes */
     mcxt_state state;
     bool is_nofree;
     bool is_buffer; /* it was placed with a buffer's alignment */
@@ -145,8 +145,9 @@ static inline void mcxt_flip_recorded(mcxt_block *block, char *chunk) {
 
 /** The bytes from a block's start that may hold chunks. */
 static inline size_t mcxt_carved_size(const mcxt_block *block) {
-    return block->debug.is_released ? block->debug.carved_size
-                                    : (size_t)(mcxt_block_top(block) - block->start);
+    if (block->debug.is_released)
+        return block->debug.carved_size;
+    return mcxt_max(block->debug.carved_size, (size_t)(mcxt_block_top(block) - block->start));
 }
 
 /** A walk over a block's chunks that have records, in the order of their addresses. */

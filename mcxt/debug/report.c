@@ -155,6 +155,14 @@ static MCXT_NORETURN void report_lost_record(const mcxt_block *block, const char
     report_write(finding, "before chunk start", detail);
 }
 
+/* How far down the damage to a record may reach: over the kind's header too, unless that is good. */
+static const char *lowest_suspect(const mcxt_block *block, const char *chunk) {
+    const char *slot = chunk - MCXT_RECORD_SIZE;
+    bool may_reach_header = mcxt_may_have_header(slot, block) &&
+                            !mcxt_value_is_valid(mcxt_header_read(slot, block->stamp));
+    return may_reach_header ? slot - MCXT_HEADER_SIZE : chunk - MCXT_META_BACK;
+}
+
 /* The lowest damage is reported, since a long overrun also spoils the chunks after its own. */
 void mcxt_report_damage(const mcxt_block *block, char *suspect) {
     char *chunk = mcxt_first_damaged_chunk(block);
@@ -163,7 +171,7 @@ void mcxt_report_damage(const mcxt_block *block, char *suspect) {
     find_path(block, &finding);
     mcxt_record record = mcxt_record_of(block, chunk);
     if (!mcxt_record_is_sane(block, &record))
-        report_lost_record(block, chunk, chunk - MCXT_META_BACK, &finding);
+        report_lost_record(block, chunk, lowest_suspect(block, chunk), &finding);
 
     find_record(block, &record, &finding);
     const char *end = chunk + mcxt_record_extent(&record);

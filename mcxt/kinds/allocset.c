@@ -60,8 +60,14 @@ static size_t list_bound_now(const allocset *set) {
                     held <= SMALL_CONTEXT ? LIST_FLOOR : mcxt_min(LIST_FLOOR, used / 2));
 }
 
+static void announce_overwrite(MemoryContext context, char *start, size_t size) {
+    if (MCXT_UNLIKELY(context->methods->before_overwrite != NULL))
+        context->methods->before_overwrite(context, start, size);
+}
+
 /* The lists themselves lie among the chunks, so that an idle context is small. */
 static void open_lists(allocset *set, void *memory) {
+    announce_overwrite(&set->base, memory, LISTS_SIZE);
     mcxt_tool_open(memory, LISTS_SIZE);
     set->base.fast.freelists = memset(memory, 0, LISTS_SIZE);
     set->list_bound = list_bound_now(set);
@@ -341,8 +347,10 @@ static void discard_free_pages(mcxt_block *block) {
          (run = mcxt_space_next_run(block, run.end, page)).block != NULL;) {
         char *from = mcxt_align_up(run.start, page);
         size_t size = mcxt_round_down((size_t)(run.end - from), page);
-        if (size != 0)
-            mcxt_os_discard(from, size);
+        if (size == 0)
+            continue;
+        announce_overwrite(block->context, from, size);
+        mcxt_os_discard(from, size);
     }
 }
 

@@ -19,7 +19,8 @@ typedef struct mcxt_block_debug {
     char *lone_chunk;       /* in a large block */
     size_t huge_size;       /* the size of a chunk too large for its record */
     size_t header_size;     /* the part that is never hidden from the program */
-    size_t carved_size;     /* from start, when it was released */
+    size_t carved_size;     /* from start: at least this much has held chunks */
+    size_t returned_chunks; /* see debug/returned.h */
     uint64_t owner;         /* the context's serial number, which outlives it */
     uint64_t serial;        /* the place in the quarantine */
     uint64_t reset_event;   /* the tool's record of the reset or delete that released the block */

@@ -117,6 +117,8 @@ typedef struct mcxt_methods {
     void (*give_block)(MemoryContext context, mcxt_block *block);
     /** Gives a source every block that was kept from it. Returns true if there were any. */
     bool (*give_all_blocks)(struct mcxt_source *source);
+    /** The kind is about to write over free space, other than to put a new chunk there. */
+    void (*before_overwrite)(MemoryContext context, char *start, size_t size);
 
     /* What a kind says about itself. */
 

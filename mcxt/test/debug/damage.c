@@ -75,6 +75,28 @@ CASE(write_to_freed) {
     verify_by_call(context, NULL);
 }
 
+/* A run of chunks leaves the quarantine, and after the write their memory finds another use. */
+CASE(write_to_returned) {
+    enum { COUNT = 2000 };
+    static char *chunks[COUNT];
+    MemoryContextSetQuarantine(0);
+    MemoryContext context = create_victim();
+    for (size_t i = 0; i < COUNT; i++)
+        chunks[i] = MemoryContextAlloc(context, SIZE);
+    for (size_t i = COUNT - 400; i < COUNT; i++)
+        pfree(chunks[i]);
+    char *chunk = announce(chunks[COUNT - 200]);
+    if (!has_word("twin"))
+        write_byte(chunk + SIZE - 1);
+    if (has_word("trim") || has_word("merged"))
+        MemoryContextTrim(context);
+    for (size_t i = 0; has_word("merged") && i < COUNT; i++)
+        memset(MemoryContextAlloc(context, case_number()), 1, case_number());
+    if (has_word("pfree"))
+        pfree(chunk);
+    verify_by_call(context, NULL);
+}
+
 /* The stale pointer is used only after this many bytes have been allocated and freed. */
 CASE(stale_after_bytes) {
     MemoryContext context = create_victim();

@@ -19,6 +19,13 @@ def lost_header(first, last):
     )
 
 
+def warnings(**settings):
+    command = [PROGRAM, "+stale AllocSet twin pfree later"]
+    env = dict(os.environ, **settings)
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
+    return [line for line in done.stderr.splitlines() if not line.startswith("@@")]
+
+
 class DamageTest(CaseTest):
     def test_every_size_has_a_sentinel_and_a_guard(self):
         expected = {}
@@ -64,6 +71,16 @@ class DamageTest(CaseTest):
         cases += ["block exit", "chunk unheld"]
         self.assert_reports({f"write_to_freed {case}": [FREED] for case in cases})
 
+    def test_a_chunk_that_has_left_the_quarantine_is_verified_until_it_is_reused(self):
+        points = ["reset", "delete", "check", "trim", "merged 8", "merged 200", "merged 3000"]
+        self.assert_reports({f"write_to_returned {point}": [FREED] for point in points})
+        twins = run(f"write_to_returned twin check {point}" for point in points)
+        self.assertEqual({outcome.text for outcome in twins}, {"survived\n"})
+
+    def test_a_chunk_that_has_left_the_quarantine_is_still_named(self):
+        report = ["detected double pfree in victim ADDRESS", "chunk ADDRESS of 40 bytes"]
+        self.assert_reports({"write_to_returned twin pfree": report})
+
     def test_a_stale_pointer_is_caught_until_the_quarantine_is_full(self):
         report = [damage("to freed chunk", 40, 0)]
         cases = (f"chunk {250 * KB}", f"block {4000 * KB}")
@@ -81,12 +98,28 @@ class DamageTest(CaseTest):
         (changed,) = run(["print_settings"], MCXT_QUARANTINE_BYTES="0", MCXT_RANDOMIZE="1")
         self.assertEqual(changed.text, "quarantine 0, randomize 1\n")
 
-    def test_a_bad_setting_is_refused(self):
-        for value in ("8M", "-1", "9" * 30):
-            env = dict(os.environ, MCXT_QUARANTINE_BYTES=value)
-            done = subprocess.run([PROGRAM], env=env, capture_output=True, text=True, check=False)
-            self.assertNotEqual(done.returncode, 0)
-            self.assertIn(f'MCXT_QUARANTINE_BYTES is "{value}", but must be', done.stderr)
+    def test_a_size_is_read_as_people_type_it(self):
+        sizes = {"16M": 16 << 20, "16mb": 16 << 20, " 16 MiB ": 16 << 20, "2k": 2048, "1G": 1 << 30}
+        sizes |= {"007": 7, "100 b": 100, "": 4 << 20, " \t": 4 << 20}
+        for text, size in sizes.items():
+            (outcome,) = run(["print_settings"], MCXT_QUARANTINE_BYTES=text)
+            self.assertEqual(outcome.text, f"quarantine {size}, randomize 0\n", text)
+            self.assertEqual(warnings(MCXT_QUARANTINE_BYTES=text), [])
+
+    def test_a_switch_is_read_as_people_type_it(self):
+        for text, value in {"ON": 1, " yes ": 1, "True": 1, "2": 1, "off": 0, "No": 0}.items():
+            (outcome,) = run(["print_settings"], MCXT_RANDOMIZE=text)
+            self.assertRegex(outcome.text, f"randomize {value}\n", text)
+            self.assertEqual(warnings(MCXT_RANDOMIZE=text), [])
+
+    def test_a_bad_setting_gets_one_warning_and_the_default(self):
+        sizes = ("lots", "-1", "1.5M", "16 M B", "16T", "M", "9" * 30, "9" * 12 + "G")
+        bad = [("MCXT_QUARANTINE_BYTES", text) for text in sizes] + [("MCXT_RANDOMIZE", "maybe")]
+        for name, text in bad:
+            (outcome,) = run(["print_settings"], **{name: text})
+            self.assertEqual(outcome.text, f"quarantine {4 * KB * KB}, randomize 0\n", text)
+            (warning,) = warnings(**{name: text})
+            self.assertIn(f'mcxt: ignoring {name}="{text}": it must be', warning)
 
 
 main()
