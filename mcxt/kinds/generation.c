@@ -39,6 +39,8 @@ static inline void count_freed_part(mcxt_block *block, char *start, size_t size)
 static void move_cursor_to(MemoryContext context, mcxt_block *block) {
     mcxt_block *old = context->current;
     mcxt_carve_rest_of(context, block);
+    /* A trim may come back to a keeper that is partly carved. The cursor now says how far. */
+    block->top = block->start;
     if (mcxt_block_used_bytes(old) == 0)
         retire_block(old);
 }
