@@ -13,6 +13,8 @@
     (MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM | MCXT_ALLOC_ZERO | MCXT_ALLOC_NOFREE)
 #define MCXT_MALLOC_FLAGS (MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM | MCXT_ALLOC_QUIET)
 #define MCXT_MALLOC_ALIGNMENT 16
+/** In a debug variant a header marks a watcher's slot, whose start the program must not pass. */
+#define MCXT_HEADERS_ARE_CHUNKS (!MCXT_CHECKING)
 
 /* alloc.c */
 
@@ -45,7 +47,8 @@ MCXT_INLINE mcxt_block *mcxt_block_for_methods(const void *pointer, mcxt_block *
 MCXT_INLINE bool mcxt_find_shared_block(const void *pointer, mcxt_block **block) {
     uintptr_t entry = mcxt_heap_map_entry(pointer);
     *block = (mcxt_block *)entry;
-    return !MCXT_FORCED_COLD && mcxt_heap_map_entry_suits(entry, pointer);
+    return MCXT_HEADERS_ARE_CHUNKS && !MCXT_FORCED_COLD &&
+           mcxt_heap_map_entry_suits(entry, pointer);
 }
 
 /** mcxt_locate, with its usual case inline. */
@@ -70,7 +73,8 @@ MCXT_INLINE uint64_t mcxt_value_quickly(const void *pointer, mcxt_block **block)
 MCXT_INLINE void mcxt_free_in_block(void *pointer, mcxt_block *block, uint64_t value) {
     if (MCXT_UNLIKELY(!mcxt_value_is_classed(value)) && block->context == NULL)
         mcxt_free_by_search(pointer);
-    else if (!mcxt_value_is_classed(value) || !mcxt_fast_free(block->fast, pointer, value))
+    else if (!MCXT_HEADERS_ARE_CHUNKS || !mcxt_value_is_classed(value) ||
+             !mcxt_fast_free(block->fast, pointer, value))
         block->context->methods->free(pointer, block, value);
 }
 
