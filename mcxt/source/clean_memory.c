@@ -91,6 +91,8 @@ static bool unmap_pages_of(mcxt_range *node, size_t least) {
     if (to <= from || to - from < least || (splits && !mcxt_free_ranges_prepare()))
         return false;
     mcxt_heap_map_discard((char *)from, to - from);
+    /* A buffer that was dropped here must not be looked into again. */
+    mcxt_registry_forget((char *)from, to - from);
     if (!mcxt_os_unmap((void *)from, to - from))
         return false;
     mapped_bytes -= to - from;
@@ -144,6 +146,8 @@ char *mcxt_remap_range(char *start, size_t old_size, size_t size) {
         mcxt_heap_map_cover(moved, size, &spare);
         size_t kept = moved == start ? old_size : 0;
         mcxt_registry_forget(moved + kept, size - kept);
+        if (moved != start)
+            mcxt_registry_forget(start, old_size);
         mapped_bytes += size - old_size;
     }
     mcxt_spare_leaves_give(&spare);

@@ -15,7 +15,8 @@ bool mcxt_registry_add(mcxt_block *block);
 
 void mcxt_registry_remove(const mcxt_block *block);
 
-/** Forgets the blocks in memory that has just been mapped, which the program must have dropped. */
+/** Forgets the blocks in memory that the heap maps or unmaps. The program must have dropped them.
+ */
 void mcxt_registry_forget(const char *start, size_t size);
 
 /** Removes a block that is about to be resized, and returns what puts it back without fail. */
