@@ -205,13 +205,24 @@ mcxt_block *mcxt_heap_large_take(size_t size, size_t alignment, bool zeroed) {
     return block;
 }
 
+/* As realloc would. A limit thus counts only the new size, where a move by repalloc counts both. */
+static char *copy_to_new_range(const mcxt_block *block, size_t size, size_t alignment) {
+    char *start = take_range(size, mcxt_max(alignment, large_unit(size)), 1).start;
+    /* The caches have been given up by now, which may have made room to remap it. */
+    if (start == NULL)
+        return mcxt_heap_grow(block->start, block->size, size, alignment);
+    memcpy(start, block->start, (size_t)(block->top - block->start));
+    give_range((mcxt_heap_range){.start = block->start, .size = block->size});
+    return start;
+}
+
 bool mcxt_heap_large_resize(mcxt_block *block, size_t size, size_t alignment) {
     mcxt_heap_map_remove(block);
     char *start = block->start;
     if (size < block->size)
         give_range((mcxt_heap_range){.start = start + size, .size = block->size - size});
-    else
-        start = mcxt_heap_grow(start, block->size, size, alignment);
+    else if ((start = mcxt_heap_grow(start, block->size, size, alignment)) == NULL)
+        start = copy_to_new_range(block, size, alignment);
     if (start != NULL) {
         block->start = start;
         block->size = size;
