@@ -21,6 +21,11 @@ static MCXT_THREAD_LOCAL size_t own_cache_limit = SIZE_MAX;
 static mcxt_thread_cache *all_thread_caches;
 static mcxt_record_pool apart_headers = {.record_size = sizeof(mcxt_block)};
 
+/* The thread's limit is shared between its own cache and the process's. */
+static size_t thread_share(void) { return mcxt_min(own_cache_limit / 2, MCXT_THREAD_CACHE_SIZE); }
+
+static size_t process_share(void) { return own_cache_limit - thread_share(); }
+
 static mcxt_block *take_apart_header(void) {
     mcxt_thread_cache *cache = mcxt_own_cache;
     if (cache != NULL && cache->spare_header != NULL) {
@@ -57,7 +62,7 @@ static inline mcxt_heap_range dissolve_block(mcxt_block *block) {
 
 static void give_range(mcxt_heap_range range) {
     if (range.size != 0)
-        mcxt_heap_give(range.start, range.size, own_cache_limit);
+        mcxt_heap_give(range.start, range.size, process_share());
 }
 
 /* Blocks that were taken together and freed in order go back as one range. Returns their size. */
@@ -121,7 +126,7 @@ static void ensure_thread_cache(void) {
     if (cache == NULL)
         return;
     memset(cache, 0, sizeof *cache);
-    cache->limit = mcxt_min(own_cache_limit, MCXT_THREAD_CACHE_SIZE);
+    cache->limit = thread_share();
     mcxt_lock(MCXT_LOCK_HEAP);
     cache->next = all_thread_caches;
     cache->link = &all_thread_caches;
@@ -232,7 +237,7 @@ bool mcxt_heap_large_resize(mcxt_block *block, size_t size, size_t alignment) {
 }
 
 void mcxt_heap_block_give(mcxt_block *block) {
-    if (block->size <= mcxt_min(own_cache_limit, MCXT_THREAD_CACHE_BLOCK)) {
+    if (block->size <= mcxt_min(thread_share(), MCXT_THREAD_CACHE_BLOCK)) {
         ensure_thread_cache();
         if (mcxt_thread_cache_keep(block))
             return;
@@ -248,7 +253,7 @@ size_t mcxt_heap_set_cache_limit(size_t bytes) {
     own_cache_limit = bytes;
     mcxt_thread_cache *cache = mcxt_own_cache;
     if (cache != NULL) {
-        cache->limit = mcxt_min(bytes, MCXT_THREAD_CACHE_SIZE);
+        cache->limit = thread_share();
         if (mcxt_thread_cache_bytes(cache) > cache->limit)
             empty_thread_cache();
     }
@@ -257,7 +262,7 @@ size_t mcxt_heap_set_cache_limit(size_t bytes) {
 
 size_t MemoryContextSetCacheLimit(size_t bytes) {
     size_t old = mcxt_heap_set_cache_limit(bytes);
-    mcxt_heap_shrink_cache(bytes);
+    mcxt_heap_shrink_cache(process_share());
     return old;
 }
 
