@@ -10,12 +10,19 @@ MCXT_UNCHECKED mcxt_record mcxt_record_of(const mcxt_block *block, char *chunk) 
     return record;
 }
 
+/* A reset does not ask the kind about each slot, as a free does. */
+MCXT_UNCHECKED_INLINE bool has_lost_header(const mcxt_block *block, const mcxt_record *record) {
+    return record->state == MCXT_LIVE && !record->is_nofree && !block->is_large &&
+           !mcxt_value_is_valid(mcxt_header_read(mcxt_record_slot(record), block->stamp));
+}
+
 /* Returns NULL, or the damaged chunk at which it stopped. */
 MCXT_UNCHECKED_INLINE char *verify_chunks(const mcxt_block *block, bool fills) {
     MCXT_FOR_RECORDED_CHUNKS(chunk, block) {
         __builtin_prefetch(chunk + MCXT_PREFETCH_DISTANCE);
         mcxt_record record = mcxt_record_read(block, chunk);
-        if (MCXT_UNLIKELY(!mcxt_record_is_intact(block, &record)))
+        if (MCXT_UNLIKELY(!mcxt_record_is_intact(block, &record) ||
+                          (fills && has_lost_header(block, &record))))
             return chunk;
         if (fills)
             mcxt_fill(chunk, mcxt_record_extent(&record), MCXT_FREED_BYTE);
