@@ -4,6 +4,7 @@
 #include "mcxt/debug/debug.h"
 #include "mcxt/debug/returned.h"
 #include "mcxt/debug/settings.h"
+#include "mcxt/debug/threads.h"
 #include "mcxt/debug/verify.h"
 #include "mcxt/layout/thread.h"
 #include "mcxt/source/address_map.h"
@@ -95,7 +96,9 @@ MCXT_UNCHECKED static char *alloc_recorded(MemoryContext context, size_t size, s
 }
 
 static void *debug_alloc(MemoryContext context, size_t size, size_t alignment, int flags) {
+    const void *earlier = mcxt_enter_context(context);
     char *chunk = alloc_recorded(context, size, alignment, flags);
+    mcxt_leave_context(context, earlier);
     return (flags & MCXT_ALLOC_ZERO) && chunk != NULL ? memset(chunk, 0, size) : chunk;
 }
 
@@ -110,7 +113,7 @@ MCXT_UNCHECKED_INLINE bool find_slot(char *chunk, mcxt_block *block, mcxt_record
     mcxt_tool_resume();
     if (MCXT_UNLIKELY(!is_intact))
         mcxt_report_damage(block, chunk);
-    if (record->state != MCXT_LIVE || record->is_nofree)
+    if (record->state != MCXT_LIVE || record->is_nofree || mcxt_is_queued(block))
         return false;
     *slot = (mcxt_chunk){.pointer = mcxt_record_slot(record), .block = block};
     if (MCXT_UNLIKELY(!mcxt_behind_debug(block->context)->find(slot)))
@@ -121,7 +124,11 @@ MCXT_UNCHECKED_INLINE bool find_slot(char *chunk, mcxt_block *block, mcxt_record
 MCXT_UNCHECKED static bool debug_find(mcxt_chunk *chunk) {
     mcxt_record record;
     mcxt_chunk slot;
-    if (!find_slot(chunk->pointer, chunk->block, &record, &slot))
+    /* Threads that only ask about chunks may do so at once, in any context. */
+    bool locked = mcxt_lock_concurrent_if(chunk->block->context->methods->is_lane);
+    bool is_found = find_slot(chunk->pointer, chunk->block, &record, &slot);
+    mcxt_unlock_concurrent_if(locked);
+    if (!is_found)
         return false;
     chunk->size = record.size;
     chunk->alignment = record.alignment;
@@ -129,15 +136,13 @@ MCXT_UNCHECKED static bool debug_find(mcxt_chunk *chunk) {
     return true;
 }
 
-MCXT_UNCHECKED static void debug_free(void *pointer, mcxt_block *block, uint64_t value) {
-    (void)value;
+/* Returns false if the pointer is no live chunk. */
+MCXT_UNCHECKED static bool free_recorded(void *pointer, mcxt_block *block) {
     MemoryContext context = block->context;
     mcxt_record record;
     mcxt_chunk slot;
-    if (MCXT_UNLIKELY(!find_slot(pointer, block, &record, &slot))) {
-        mcxt_free_by_search(pointer);
-        return;
-    }
+    if (MCXT_UNLIKELY(!find_slot(pointer, block, &record, &slot)))
+        return false;
     context->debug.live_chunks--;
     mcxt_tool_pause();
     /* A large chunk's block is released next: that fills it, and holds it back. */
@@ -160,6 +165,17 @@ MCXT_UNCHECKED static void debug_free(void *pointer, mcxt_block *block, uint64_t
         mcxt_chunk_quarantine_add(context, pointer, record.space);
     }
     mcxt_chunk_quarantine_release(context, false);
+    return true;
+}
+
+static void debug_free(void *pointer, mcxt_block *block, uint64_t value) {
+    (void)value;
+    MemoryContext context = block->context;
+    const void *earlier = mcxt_enter_context(context);
+    bool is_freed = free_recorded(pointer, block);
+    mcxt_leave_context(context, earlier);
+    if (MCXT_UNLIKELY(!is_freed))
+        mcxt_free_by_search(pointer);
 }
 
 /* Gives a chunk a new size within the same slot, which has this much room for it. */
@@ -196,7 +212,7 @@ static void *shrink_chunk(mcxt_block *block, mcxt_record *record, size_t size, s
     if (moved == NULL)
         return resize_in_slot(block, record, size, room);
     memcpy(moved, record->chunk, size);
-    debug_free(record->chunk, block, MCXT_NO_VALUE);
+    free_recorded(record->chunk, block);
     return moved;
 }
 
@@ -210,8 +226,7 @@ static bool grow_slot(const mcxt_chunk *slot, size_t size) {
 
 /* Under a tool a chunk always moves, as with the tool's own realloc, so that every stale use shows.
  */
-MCXT_UNCHECKED static void *debug_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
-    (void)must_stay;
+MCXT_UNCHECKED static void *resize_recorded(const mcxt_chunk *chunk, size_t size) {
     mcxt_block *block = chunk->block;
     mcxt_record record;
     mcxt_chunk slot;
@@ -231,7 +246,16 @@ MCXT_UNCHECKED static void *debug_resize(const mcxt_chunk *chunk, size_t size, b
     return resize_in_slot(block, &record, size, mcxt_max(room, MCXT_ROUND8(size)));
 }
 
-static void debug_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {
+static void *debug_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
+    (void)must_stay;
+    MemoryContext context = chunk->block->context;
+    const void *earlier = mcxt_enter_context(context);
+    void *resized = resize_recorded(chunk, size);
+    mcxt_leave_context(context, earlier);
+    return resized;
+}
+
+static void explain_recorded(const char *address, const mcxt_block *block, mcxt_finding *finding) {
     /* The pointer may be a good one, whose record a neighbour has overrun. */
     mcxt_block_verify(block);
     mcxt_finding by_kind = *finding;
@@ -248,6 +272,12 @@ static void debug_explain(const char *address, const mcxt_block *block, mcxt_fin
                           finding->what == MCXT_FOUND_NOFREE || finding->what == MCXT_FOUND_BUMP;
     if (is_called_live && !mcxt_within(address, finding->chunk, mcxt_max(finding->size, 1)))
         finding->what = MCXT_FOUND_BETWEEN;
+}
+
+static void debug_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {
+    const void *earlier = mcxt_enter_context(block->context);
+    explain_recorded(address, block, finding);
+    mcxt_leave_context(block->context, earlier);
 }
 
 void mcxt_debug_watch_chunks(mcxt_methods *methods) {

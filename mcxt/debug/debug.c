@@ -5,6 +5,7 @@
 #include "mcxt/debug/block_quarantine.h"
 #include "mcxt/debug/chunk_quarantine.h"
 #include "mcxt/debug/returned.h"
+#include "mcxt/debug/threads.h"
 #include "mcxt/debug/verify.h"
 #include "mcxt/source/address_map.h"
 
@@ -92,7 +93,13 @@ static void retire_keeper(MemoryContext context) {
 
 static void debug_before_reset(MemoryContext context, bool deleting) {
     mcxt_context_debug *debug = &context->debug;
-    debug->deleting = deleting;
+    /* A lane is deleted under the lock, and its chunks end as its context's do. */
+    if (context->methods->is_lane) {
+        debug->deleting = context->parent->debug.deleting;
+    } else {
+        debug->deleting = deleting;
+        mcxt_enter_context(context);
+    }
     mcxt_quarantine_recheck(context);
     debug->reset_event = mcxt_tool_context_reset(context, mcxt_thread.caller);
     /* The quarantined chunks go with their blocks, where their fill is verified. */
@@ -108,12 +115,20 @@ static void debug_before_reset(MemoryContext context, bool deleting) {
         behind->before_reset(context, deleting);
 }
 
+/* This also ends a reset. */
+static void debug_start(MemoryContext context) {
+    mcxt_behind_debug(context)->start(context);
+    atomic_store_explicit(&context->debug.thread_inside, NULL, memory_order_relaxed);
+}
+
 /* The quarantine does not count against a limit, but it does take up room in a buffer. */
 static void debug_trim(MemoryContext context, bool thorough) {
+    const void *earlier = mcxt_enter_context(context);
     if (!thorough && context->source->is_buffer)
         mcxt_chunk_quarantine_release(context, true);
     mcxt_behind_debug(context)->trim(context, thorough);
     mcxt_chunk_quarantine_recount(context);
+    mcxt_leave_context(context, earlier);
 }
 
 /* To the kind, a quarantined chunk is live. */
@@ -137,7 +152,8 @@ static void debug_check(MemoryContext context, bool with_source) {
         MCXT_FOR_RECORDED_CHUNKS(chunk, block) {
             mcxt_record record = mcxt_record_of(block, chunk);
             mcxt_chunk slot = {.pointer = mcxt_record_slot(&record), .block = block};
-            if (!record.is_nofree && !mcxt_record_is_returned(&record) && !behind->find(&slot))
+            if (!record.is_nofree && !mcxt_record_is_returned(&record) && !mcxt_is_queued(block) &&
+                !behind->find(&slot))
                 mcxt_report_damage(block, chunk);
         }
     }
@@ -153,7 +169,7 @@ static bool debug_visit_chunks(MemoryContext context, mcxt_chunk_visitor visit, 
             mcxt_record record = mcxt_record_of(block, chunk);
             if (!mcxt_record_is_sane(block, &record))
                 mcxt_report_damage(block, chunk);
-            if (record.state == MCXT_LIVE)
+            if (record.state == MCXT_LIVE && !mcxt_is_queued(block))
                 visit(arg, chunk, record.size,
                       (const void *)(uintptr_t)mcxt_peek(chunk - MCXT_RECORD_SIZE));
         }
@@ -162,6 +178,7 @@ static bool debug_visit_chunks(MemoryContext context, mcxt_chunk_visitor visit, 
 }
 
 void mcxt_debug_watch(mcxt_methods *methods) {
+    methods->start = debug_start;
     methods->before_reset = debug_before_reset;
     methods->block_taken = debug_block_taken;
     methods->give_block = debug_give_block;

@@ -143,18 +143,19 @@ static void advance_cursor(allocset *set, const mcxt_shape *shape) {
         leave_block(set);
 }
 
+/* The functions that place a chunk return where its space starts, and write nothing there. */
 static inline char *place_at_cursor(allocset *set, const mcxt_shape *shape) {
     MemoryContext context = &set->base;
     size_t padding = mcxt_shape_padding(shape, context->fast.cursor);
     char *start = mcxt_carve(context, padding + shape->stride);
     if (MCXT_UNLIKELY(padding != 0))
         mcxt_space_free(&set->space, context->current, start, padding);
-    return mcxt_shape_start(shape, start + padding, context->fast.stamp);
+    return start + padding;
 }
 
 static char *place_in_run(allocset *set, mcxt_run run, const mcxt_shape *shape) {
     mcxt_space_take(&set->space, run.block, run.end - shape->stride, shape->stride);
-    return mcxt_shape_start(shape, run.end - shape->stride, run.block->stamp);
+    return run.end - shape->stride;
 }
 
 /* ---- Allocating ---- */
@@ -214,10 +215,10 @@ static MCXT_NOINLINE char *place_elsewhere(allocset *set, mcxt_shape shape) {
     }
     if (run.block == NULL && !mcxt_fits_at_cursor(context, &shape))
         return NULL;
-    char *chunk = run.block != NULL ? place_in_run(set, run, &shape) : place_at_cursor(set, &shape);
+    char *start = run.block != NULL ? place_in_run(set, run, &shape) : place_at_cursor(set, &shape);
     if (set->has_freed && !lists_are_open(set))
         reopen_lists(set);
-    return chunk;
+    return start;
 }
 
 static char *take_listed(allocset *set, const mcxt_shape *shape) {
@@ -244,8 +245,10 @@ static char *place_large_in_run(allocset *set, size_t size, size_t alignment, in
         return NULL;
     mcxt_shape shape = mcxt_shape_of(size, alignment, flags);
     mcxt_run run = mcxt_space_find(&set->space, &shape);
-    return run.block != NULL ? mcxt_zero_if_asked(place_in_run(set, run, &shape), size, flags)
-                             : NULL;
+    if (run.block == NULL)
+        return NULL;
+    char *chunk = mcxt_shape_start(&shape, place_in_run(set, run, &shape), run.block->stamp);
+    return mcxt_zero_if_asked(chunk, size, flags);
 }
 
 static MCXT_NOINLINE void *alloc_large(allocset *set, size_t size, size_t alignment, int flags) {
@@ -271,9 +274,13 @@ static void *allocset_alloc(MemoryContext context, size_t size, size_t alignment
     char *chunk = NULL;
     if (lists_are_open(set) && shape.header != 0 && mcxt_value_is_classed(shape.value))
         chunk = take_listed(set, &shape);
-    if (chunk == NULL)
-        chunk = mcxt_fits_at_cursor(context, &shape) ? place_at_cursor(set, &shape)
-                                                     : place_elsewhere(set, shape);
+    if (chunk == NULL) {
+        char *start = mcxt_fits_at_cursor(context, &shape) ? place_at_cursor(set, &shape)
+                                                           : place_elsewhere(set, shape);
+        if (MCXT_UNLIKELY(start == NULL))
+            return NULL;
+        chunk = mcxt_shape_start(&shape, start, context->fast.stamp);
+    }
     return mcxt_zero_if_asked(chunk, size, flags);
 }
 

@@ -130,7 +130,7 @@ static void *lane_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
 }
 
 static void lane_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {
-    if (block->is_large && block->is_queued) {
+    if (mcxt_is_queued(block)) {
         finding->what = MCXT_FOUND_FREED;
     } else if ((uintptr_t)address % 8 == 0 && mcxt_may_have_header(address, block) &&
                mcxt_value_is_valid(mcxt_header_read_freed(address, block->stamp))) {

@@ -42,6 +42,10 @@ typedef struct mcxt_block {
     MCXT_DEBUG_STATE(mcxt_block_debug)
 } mcxt_block;
 
+static inline bool mcxt_is_queued(const mcxt_block *block) {
+    return block->is_large && block->is_queued;
+}
+
 /** Where the block's memory begins. */
 static inline char *mcxt_block_memory(const mcxt_block *block) {
     return block->is_apart ? block->start : (char *)block;

@@ -41,6 +41,7 @@ typedef struct mcxt_context_debug {
     uint64_t first_release; /* the serial number of its first block in quarantine, or 0 */
     uint64_t reset_event;
     bool deleting;
+    _Atomic(const void *) thread_inside; /* see debug/threads.h */
     void *tool;
     const struct mcxt_block *own_block; /* so that a leak search finds it */
 } mcxt_context_debug;

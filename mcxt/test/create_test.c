@@ -13,6 +13,8 @@ static MemoryContext create_sized(MemoryContextKind kind, size_t min, size_t ini
         return GenerationContextCreate(parent, "sized", min, init, max);
     case MCXT_KIND_BUMP:
         return BumpContextCreate(parent, "sized", min, init, max);
+    case MCXT_KIND_CONCURRENT:
+        return ConcurrentContextCreate(parent, "sized", min, init, max);
     default:
         return SlabContextCreate(parent, "sized", init, CHUNK);
     }
@@ -49,7 +51,7 @@ TEST(no_options_mean_a_default_allocset) {
     MemoryContextDelete(context);
 }
 
-KIND_TEST(a_small_context_costs_one_kilobyte, ANY_SIZE_KINDS) {
+KIND_TEST(a_small_context_costs_one_kilobyte, KEEPER_KINDS) {
     WatchedSource watched;
     MemoryContext parent = create_watched(MCXT_KIND_ALLOCSET, &watched);
     MemoryContext old = MemoryContextSwitchTo(parent);
@@ -63,7 +65,7 @@ KIND_TEST(a_small_context_costs_one_kilobyte, ANY_SIZE_KINDS) {
     delete_watched(parent, &watched);
 }
 
-KIND_TEST(blocks_double_to_the_maximum_and_start_over_after_a_reset, ANY_SIZE_KINDS) {
+KIND_TEST(blocks_double_to_the_maximum_and_start_over_after_a_reset, KEEPER_KINDS) {
     MemoryContext context = create_sized(kind, 0, 8 * KB, 64 * KB);
     const size_t totals[] = {8, 16, 32, 64, 128, 192, 256};
     for (int round = 0; round < 2; round++) {
@@ -76,7 +78,7 @@ KIND_TEST(blocks_double_to_the_maximum_and_start_over_after_a_reset, ANY_SIZE_KI
     }
 }
 
-KIND_TEST(the_first_block_survives_resets, ANY_SIZE_KINDS) {
+KIND_TEST(the_first_block_survives_resets, KEEPER_KINDS) {
     MemoryContext context = create_sized(kind, 40 * KB, 8 * KB, 64 * KB);
     size_t room = consumed(context).freespace;
     assert_in_range(room, 38 * KB, 40 * KB);
@@ -89,7 +91,7 @@ KIND_TEST(the_first_block_survives_resets, ANY_SIZE_KINDS) {
         assert_int_equal(consumed(context).freespace, room);
 }
 
-KIND_TEST(a_large_chunk_has_its_own_block_and_spares_the_current_one, ANY_SIZE_KINDS) {
+KIND_TEST(a_large_chunk_has_its_own_block_and_spares_the_current_one, KEEPER_KINDS) {
     MemoryContext context = create(kind);
     char *before = MemoryContextAlloc(context, CHUNK);
     void *large = MemoryContextAlloc(context, 2 * MB);
@@ -144,7 +146,7 @@ TEST(bad_options_raise_an_error_or_give_null) {
     const MemoryBlockSource no_free = {.allocate = watched.source.allocate, .arg = &watched};
     const MemoryBlockSource no_allocate = {.free = watched.source.free, .arg = &watched};
     const MemoryContextOptions bad[] = {
-        {.kind = (MemoryContextKind)4},
+        {.kind = (MemoryContextKind)(MCXT_KIND_CONCURRENT + 1)},
         {.kind = (MemoryContextKind)-1},
         {.kind = MCXT_KIND_SLAB},
         {.chunk_size = CHUNK},

@@ -38,7 +38,8 @@ void register_test(const char *file, const char *name, void (*body)(void)) {
 
 void register_kind_test(const char *file, const char *name, void (*body)(MemoryContextKind),
                         unsigned kinds) {
-    static const char *const suffixes[] = {"/AllocSet", "/Generation", "/Slab", "/Bump"};
+    static const char *const suffixes[] = {"/AllocSet", "/Generation", "/Slab", "/Bump",
+                                           "/Concurrent"};
     for (unsigned kind = 0; kind < LENGTH(suffixes); kind++) {
         if (kinds & (1U << kind)) {
             Test *test = add_test(file, name, suffixes[kind]);

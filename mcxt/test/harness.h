@@ -1,9 +1,9 @@
 /*
  * Declares cmocka tests, and asserts on errors. Each file is one group, named after the file.
  *
- * A test starts in an empty AllocSet under TopMemoryContext, with the default source and the default
- * bounds on the cache and the quarantine. Afterwards the whole tree is audited and deleted, so a test need only clean
- * up detached contexts and those that use its locals.
+ * A test starts in an empty AllocSet under TopMemoryContext, with the default source and the
+ * default bounds on the cache and the quarantine. Afterwards the whole tree is audited and deleted,
+ * so a test need only clean up detached contexts and those that use its locals.
  */
 #ifndef MCXT_TEST_HARNESS_H
 #define MCXT_TEST_HARNESS_H
@@ -40,9 +40,11 @@ enum {
     GENERATION = 1 << MCXT_KIND_GENERATION,
     SLAB = 1 << MCXT_KIND_SLAB,
     BUMP = 1 << MCXT_KIND_BUMP,
-    RESIZING_KINDS = ALLOCSET | GENERATION,
+    CONCURRENT = 1 << MCXT_KIND_CONCURRENT,
+    RESIZING_KINDS = ALLOCSET | GENERATION | CONCURRENT,
     FREEING_KINDS = RESIZING_KINDS | SLAB,
     ANY_SIZE_KINDS = RESIZING_KINDS | BUMP,
+    KEEPER_KINDS = ALLOCSET | GENERATION | BUMP,
     ALL_KINDS = FREEING_KINDS | BUMP
 };
 

@@ -83,7 +83,7 @@ TEST(repalloc0_cannot_shrink) {
 }
 
 /* A copy of the new size would run far off the end of the source's block. */
-KIND_TEST(growing_the_last_chunk_of_a_block_copies_only_the_old_size, RESIZING_KINDS) {
+KIND_TEST(growing_the_last_chunk_of_a_block_copies_only_the_old_size, ALLOCSET | GENERATION) {
     static const size_t alignments[] = {8, 16, 256};
     for (size_t i = 0; i < LENGTH(alignments); i++) {
         WatchedSource watched;
