@@ -8,6 +8,7 @@
 #include "mcxt/os/thread.h"
 
 #define MESSAGE_SIZE 4001
+#define RESERVED_THREADS 8
 
 typedef struct thread_messages {
     char last[MESSAGE_SIZE];
@@ -22,8 +23,22 @@ static _Atomic(mcxt_error_handler) error_handler;
 
 static size_t messages_size(void) { return mcxt_round_up(sizeof *messages, mcxt_os_page_size()); }
 
-static void unmap_messages(void) {
-    if (messages != NULL)
+/* A thread's first error may well be that the system refuses memory. */
+static thread_messages reserve[RESERVED_THREADS];
+static atomic_bool reserve_is_taken[RESERVED_THREADS];
+
+static thread_messages *take_from_reserve(void) {
+    for (size_t at = 0; at < RESERVED_THREADS; at++) {
+        if (!atomic_exchange(&reserve_is_taken[at], true))
+            return &reserve[at];
+    }
+    return NULL;
+}
+
+static void give_up_messages(void) {
+    if (mcxt_within(messages, reserve, sizeof reserve))
+        atomic_store(&reserve_is_taken[messages - reserve], false);
+    else if (messages != NULL)
         mcxt_os_unmap(messages, messages_size());
     messages = NULL;
     FlushErrorState();
@@ -32,7 +47,8 @@ static void unmap_messages(void) {
 static bool has_messages(void) {
     if (messages == NULL) {
         messages = mcxt_os_map(messages_size());
-        mcxt_at_thread_exit(MCXT_EXIT_ERROR, unmap_messages);
+        messages = messages != NULL ? messages : take_from_reserve();
+        mcxt_at_thread_exit(MCXT_EXIT_ERROR, give_up_messages);
     }
     return messages != NULL;
 }
