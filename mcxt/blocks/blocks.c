@@ -370,7 +370,9 @@ MemoryContextCounters mcxt_blocks_measure(MemoryContext context) {
                                       .freespace = freed.bytes - context->exempt_bytes};
     MCXT_FOR_BLOCKS(block, context) {
         counters.nblocks++;
-        counters.freespace += (size_t)(mcxt_block_end(block) - mcxt_block_top(block));
+        /* The end of a large block is its chunk's room to grow, and no other can use it. */
+        if (!block->is_large)
+            counters.freespace += (size_t)(mcxt_block_end(block) - mcxt_block_top(block));
     }
     mcxt_unlock_concurrent_if(locked);
     return counters;

@@ -164,6 +164,13 @@ KIND_TEST(the_usable_size_is_the_size_last_asked_for, RESIZING_KINDS) {
     }
 }
 
+KIND_TEST(a_large_chunks_room_to_grow_is_not_free_space, RESIZING_KINDS) {
+    MemoryContext context = create(kind);
+    size_t when_new = consumed(context).freespace;
+    ignore(repalloc(MemoryContextAlloc(context, 100 * KB), 102 * KB));
+    assert_int_equal(consumed(context).freespace, when_new);
+}
+
 KIND_TEST(a_chunk_knows_its_context_from_any_block, FREEING_KINDS) {
     MemoryContext contexts[] = {create(kind), create(kind)};
     for (size_t i = 0; i < scaled(600000); i++) {
