@@ -20,6 +20,8 @@ static const char *cause_of(const mcxt_finding *finding) {
         return "the chunk was already freed (a double free, or a use after free)";
     case MCXT_FOUND_RESET:
         return "the chunk was already freed by a reset of its context";
+    case MCXT_FOUND_REWOUND:
+        return "the chunk was already freed by a rewind of its context";
     case MCXT_FOUND_GONE:
         return "the chunk was already freed, by pfree or by a reset of its context";
     case MCXT_FOUND_DELETED:

@@ -16,11 +16,12 @@ typedef struct block_request {
     MemoryContext accountant;
     MemoryContext context;
     MemoryContext parent;
+    void *keeper_memory; /* if the program lends it */
 } block_request;
 
 static block_request request_for(MemoryContext context) {
-    return (block_request){context->methods, context->source, context->accountant, context,
-                           context->parent};
+    return (block_request){context->methods, context->source, context->accountant,
+                           context,          context->parent, NULL};
 }
 
 /* What is at or below a Concurrent context may be in other threads' hands. */
@@ -90,6 +91,19 @@ static MCXT_NOINLINE mcxt_block *take_block(const block_request *request, size_t
         mcxt_blocks_reclaim(request->methods, request->source, request->context, request->parent))
         block = take_allowed_block(request, wanted, needed);
     return block;
+}
+
+static mcxt_block *take_keeper(const block_request *request, size_t size, size_t needed) {
+    if (request->keeper_memory == NULL)
+        return take_block(request, size, needed);
+    if (!mcxt_accountants_charge(request->accountant, size) &&
+        !(mcxt_blocks_reclaim(request->methods, request->source, NULL, request->parent) &&
+          mcxt_accountants_charge(request->accountant, size)))
+        return NULL;
+    mcxt_block *keeper = mcxt_source_borrow(request->keeper_memory, size);
+    if (keeper == NULL)
+        mcxt_accountants_refund(request->accountant, size);
+    return keeper;
 }
 
 /* The smallest block that has room for some bytes, whether of chunks or of a context. */
@@ -177,6 +191,8 @@ mcxt_block *mcxt_blocks_grow(MemoryContext context, size_t room) {
 static inline void give_block(MemoryContext context, mcxt_block *block) {
     if (MCXT_UNLIKELY(context->methods->give_block != NULL))
         context->methods->give_block(context, block);
+    else if (MCXT_UNLIKELY(mcxt_is_borrowed(block)))
+        mcxt_source_return_borrowed(block);
     else
         mcxt_source_give(context->source, block);
 }
@@ -211,6 +227,7 @@ static inline MemoryContext start_context(const block_request *request, const ch
     context->source = request->source;
     context->parent = request->parent;
     context->accountant = request->accountant;
+    context->borrows_keeper = request->keeper_memory != NULL;
     mcxt_source_add_user(request->source);
     give_to_context(context, own_block);
     return context;
@@ -232,7 +249,7 @@ static MCXT_NOINLINE MemoryContext create_apart(const block_request *request, co
         return NULL;
     mcxt_block *keeper = NULL;
     if (methods->has_keeper &&
-        !(keeper = take_block(request, first_size, smallest_block(methods, MIN_KEEPER_ROOM)))) {
+        !(keeper = take_keeper(request, first_size, smallest_block(methods, MIN_KEEPER_ROOM)))) {
         mcxt_source_give(request->source, own_block);
         return NULL;
     }
@@ -245,24 +262,26 @@ static MCXT_NOINLINE MemoryContext create_apart(const block_request *request, co
         return context;
     }
     lay_out_block(methods, keeper, 0);
-    mcxt_block_adopt(context, keeper);
     context->keeper = keeper;
+    mcxt_block_adopt(context, keeper);
     mcxt_carve_rest_of(context, keeper);
     return context;
 }
 
 MemoryContext mcxt_blocks_create_context(const mcxt_methods *methods, const char *name,
                                          MemoryContext parent, mcxt_source *source,
-                                         size_t first_size) {
+                                         size_t first_size, void *first_memory) {
     MemoryContext accountant = parent != NULL ? parent->accountant : NULL;
-#define REQUEST (&(block_request){methods, source, accountant, NULL, parent})
+#define REQUEST (&(block_request){methods, source, accountant, NULL, parent, first_memory})
     if (MCXT_UNLIKELY(!methods->has_keeper || methods->give_block != NULL))
         return create_apart(REQUEST, name, first_size);
     size_t context_size = context_size_of(methods);
-    mcxt_block *keeper = accountant == NULL ? mcxt_source_take_cached(source, first_size) : NULL;
+    mcxt_block *keeper = accountant == NULL && first_memory == NULL
+                             ? mcxt_source_take_cached(source, first_size)
+                             : NULL;
     if (MCXT_UNLIKELY(keeper == NULL) &&
-        !(keeper = take_block(REQUEST, first_size,
-                              smallest_block(methods, context_size + MIN_KEEPER_ROOM))))
+        !(keeper = take_keeper(REQUEST, first_size,
+                               smallest_block(methods, context_size + MIN_KEEPER_ROOM))))
         return NULL;
     lay_out_block(methods, keeper, context_size);
     MemoryContext context = start_context(REQUEST, name, keeper);

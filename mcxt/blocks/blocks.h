@@ -7,11 +7,12 @@
 
 /**
  * Makes a zeroed context with its methods, source and first block set; or returns NULL if memory is
- * out. The first size is the keeper's, if the kind has one. It is not yet linked to its parent.
+ * out. The first size is the keeper's, if the kind has one; its memory, unless NULL, is the
+ * program's. The context is not yet linked to its parent.
  */
 MemoryContext mcxt_blocks_create_context(const mcxt_methods *methods, const char *name,
                                          MemoryContext parent, mcxt_source *source,
-                                         size_t first_size);
+                                         size_t first_size, void *first_memory);
 
 /** Sets the sizes of a context that has just been made, and starts its kind. */
 static inline void mcxt_start_kind(MemoryContext context, uint32_t first_block_size,
@@ -111,8 +112,8 @@ static inline void mcxt_blocks_reset_quickly(MemoryContext context) {
  */
 static inline void mcxt_blocks_destroy_context(MemoryContext context, bool was_dirty) {
     mcxt_block *keeper = context->keeper;
-    if (was_dirty || context->accountant != NULL || context->source != &mcxt_heap_source ||
-        !mcxt_thread_cache_keep(keeper)) {
+    if (was_dirty || context->borrows_keeper || context->accountant != NULL ||
+        context->source != &mcxt_heap_source || !mcxt_thread_cache_keep(keeper)) {
         mcxt_blocks_destroy_in_full(context);
         return;
     }

@@ -136,6 +136,36 @@ MCXT_UNCHECKED static bool debug_find(mcxt_chunk *chunk) {
     return true;
 }
 
+MCXT_UNCHECKED_INLINE void end_chunk(mcxt_block *block, mcxt_record *record, bool fills) {
+    char *chunk = record->chunk;
+    block->context->debug.live_chunks--;
+    mcxt_tool_pause();
+    if (fills) {
+        record->state = MCXT_FREED;
+        mcxt_record_write(block, record);
+        mcxt_fill(chunk, mcxt_record_extent(record), MCXT_FREED_BYTE);
+    }
+    uint64_t note = MCXT_HAS_TOOL ? mcxt_load(chunk - MCXT_NOTE_BACK) : 0;
+    set_note(chunk,
+             mcxt_tool_chunk_freed(block->context, chunk, record->size, note, mcxt_thread.caller));
+    mcxt_tool_resume();
+    if (fills)
+        mcxt_tool_written(chunk - MCXT_RECORD_SIZE, MCXT_RECORD_SIZE + mcxt_record_extent(record));
+}
+
+MCXT_UNCHECKED void mcxt_debug_end_chunk(mcxt_block *block, char *chunk) {
+    mcxt_tool_pause();
+    mcxt_record record = mcxt_record_read(block, chunk);
+    bool is_intact = mcxt_record_is_intact(block, &record);
+    mcxt_tool_resume();
+    if (MCXT_UNLIKELY(!is_intact))
+        mcxt_report_damage(block, chunk);
+    if (record.state != MCXT_LIVE)
+        return;
+    end_chunk(block, &record, true);
+    mcxt_returned_add(block, &record);
+}
+
 /* Returns false if the pointer is no live chunk. */
 MCXT_UNCHECKED static bool free_recorded(void *pointer, mcxt_block *block) {
     MemoryContext context = block->context;
@@ -143,25 +173,13 @@ MCXT_UNCHECKED static bool free_recorded(void *pointer, mcxt_block *block) {
     mcxt_chunk slot;
     if (MCXT_UNLIKELY(!find_slot(pointer, block, &record, &slot)))
         return false;
-    context->debug.live_chunks--;
-    mcxt_tool_pause();
+    record.space = mcxt_min(slot.space, MCXT_MAX_SPACE);
     /* A large chunk's block is released next: that fills it, and holds it back. */
-    if (!block->is_large) {
-        record.state = MCXT_FREED;
-        record.space = mcxt_min(slot.space, MCXT_MAX_SPACE);
-        mcxt_record_write(block, &record);
-        mcxt_fill(pointer, mcxt_record_extent(&record), MCXT_FREED_BYTE);
-    }
-    uint64_t note = MCXT_HAS_TOOL ? mcxt_load(record.chunk - MCXT_NOTE_BACK) : 0;
-    set_note(pointer,
-             mcxt_tool_chunk_freed(context, pointer, record.size, note, mcxt_thread.caller));
-    mcxt_tool_resume();
+    end_chunk(block, &record, !block->is_large);
     if (block->is_large) {
         block->debug.fate = MCXT_BY_FREE;
         mcxt_call_free(mcxt_behind_debug(context), slot.pointer, block);
     } else {
-        mcxt_tool_written(record.chunk - MCXT_RECORD_SIZE,
-                          MCXT_RECORD_SIZE + mcxt_record_extent(&record));
         mcxt_chunk_quarantine_add(context, pointer, record.space);
     }
     mcxt_chunk_quarantine_release(context, false);
@@ -261,7 +279,7 @@ static void explain_recorded(const char *address, const mcxt_block *block, mcxt_
     mcxt_finding by_kind = *finding;
     mcxt_behind_debug(block->context)->explain(address, block, &by_kind);
     mcxt_identify_in_block(block, address, finding);
-    if (finding->what == MCXT_FOUND_FREED)
+    if (finding->what == MCXT_FOUND_FREED || finding->what == MCXT_FOUND_REWOUND)
         return;
     /* Free space may have no record, and lie just past a chunk that has. */
     if (finding->chunk == NULL || by_kind.what == MCXT_FOUND_FREED ||

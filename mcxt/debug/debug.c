@@ -30,7 +30,8 @@ static void debug_block_taken(mcxt_block *block) {
     memset(&block->debug, 0, offsetof(mcxt_block_debug, path));
     block->debug.header_size = block->is_apart ? 0 : (size_t)(block->start - (char *)block);
     block->debug.holds_context = block == mcxt_own_block(context);
-    mcxt_tool_block_acquired(block, context->source == &mcxt_malloc_source);
+    mcxt_tool_block_acquired(block,
+                             context->source == &mcxt_malloc_source && !mcxt_is_borrowed(block));
     mcxt_tool_hide(block->start, mcxt_block_capacity(block));
     if (block->debug.holds_context) {
         start_recording_context(context);
@@ -44,6 +45,13 @@ static void debug_block_taken(mcxt_block *block) {
 
 static void debug_give_block(MemoryContext context, mcxt_block *block) {
     mcxt_source *source = context->source;
+    if (mcxt_is_borrowed(block)) {
+        mcxt_block_verify(block);
+        mcxt_tool_block_returned(block, false);
+        mcxt_tool_reveal(block + 1, block->size - sizeof *block);
+        mcxt_source_return_borrowed(block);
+        return;
+    }
     block->debug.owner = context->debug.serial;
     if (context->debug.deleting)
         block->debug.fate = MCXT_BY_DELETE;
@@ -82,7 +90,7 @@ static void retire_keeper(MemoryContext context) {
     size_t carved = mcxt_carved_size(keeper);
     mcxt_chunk_walk walk = mcxt_walk_chunks(keeper);
     if (mcxt_next_chunk(&walk) != NULL && keeper->size <= mcxt_block_quarantine_bound() &&
-        mcxt_blocks_replace_keeper(context))
+        !context->borrows_keeper && mcxt_blocks_replace_keeper(context))
         return;
     mcxt_block_clobber(keeper);
     memset(keeper->debug.chunk_starts, 0,
@@ -187,6 +195,8 @@ void mcxt_debug_watch(mcxt_methods *methods) {
         return;
     mcxt_debug_watch_chunks(methods);
     methods->open_inline_path = keep_inline_path_closed;
+    if (methods->rewind != NULL)
+        methods->rewind = mcxt_debug_rewind;
     methods->trim = debug_trim;
     methods->is_empty = debug_is_empty;
     methods->count_freed = debug_count_freed;

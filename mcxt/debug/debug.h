@@ -14,4 +14,10 @@ void mcxt_debug_watch(mcxt_methods *methods);
 /** The part of that which concerns single chunks. */
 void mcxt_debug_watch_chunks(mcxt_methods *methods);
 
+/** Ends a nofree chunk, if it is live, and leaves its slot to the kind. */
+void mcxt_debug_end_chunk(mcxt_block *block, char *chunk);
+
+/** Its rewind method. */
+void mcxt_debug_rewind(MemoryContext context, struct mcxt_position *position);
+
 #endif

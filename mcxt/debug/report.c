@@ -35,7 +35,9 @@ static void find_record(const mcxt_block *block, const mcxt_record *record, mcxt
     finding->print_stacks = print_stacks;
     if (record->state == MCXT_LIVE)
         finding->origin = (const void *)(uintptr_t)mcxt_peek(record->chunk - MCXT_RECORD_SIZE);
-    if (record->state == MCXT_FREED || block->debug.fate == MCXT_BY_FREE) {
+    if (record->state == MCXT_FREED && record->is_nofree) {
+        finding->what = MCXT_FOUND_REWOUND;
+    } else if (record->state == MCXT_FREED || block->debug.fate == MCXT_BY_FREE) {
         finding->what = MCXT_FOUND_FREED;
     } else if (block->debug.is_released) {
         finding->what = block->debug.fate == MCXT_BY_DELETE ? MCXT_FOUND_DELETED : MCXT_FOUND_RESET;
@@ -69,6 +71,8 @@ static const char *fate_of(const mcxt_finding *finding) {
         return "freed by pfree or repalloc";
     case MCXT_FOUND_RESET:
         return "freed by a reset of its context";
+    case MCXT_FOUND_REWOUND:
+        return "freed by a rewind of its context";
     case MCXT_FOUND_DELETED:
         return "freed by the deletion of its context";
     default:
@@ -155,7 +159,8 @@ static MCXT_NORETURN void report_lost_record(const mcxt_block *block, const char
     report_write(finding, "before chunk start", detail);
 }
 
-/* How far down the damage to a record may reach: over the kind's header too, unless that is good. */
+/* How far down the damage to a record may reach: over the kind's header too, unless that is good.
+ */
 static const char *lowest_suspect(const mcxt_block *block, const char *chunk) {
     const char *slot = chunk - MCXT_RECORD_SIZE;
     bool may_reach_header = mcxt_may_have_header(slot, block) &&

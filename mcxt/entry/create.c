@@ -46,37 +46,71 @@ static uint32_t served_block_size(size_t size) {
 static MCXT_NOINLINE MemoryContext create_with_source(const mcxt_methods *methods,
                                                       MemoryContext parent, const char *name,
                                                       MemoryContextOptions options,
-                                                      size_t first_size) {
+                                                      size_t first_size, void *first_memory) {
     mcxt_thread.refusal = MCXT_REFUSED_BY_SOURCE;
     mcxt_source *source = mcxt_source_create(&options);
     if (source == NULL)
         return NULL;
-    MemoryContext context = mcxt_blocks_create_context(methods, name, parent, source, first_size);
+    MemoryContext context =
+        mcxt_blocks_create_context(methods, name, parent, source, first_size, first_memory);
     mcxt_blocks_drop_source(methods, source);
     return context;
 }
 
 MCXT_INLINE MemoryContext acquire_context(MemoryContext parent, const char *name,
-                                          const MemoryContextOptions *options, size_t first_size) {
+                                          const MemoryContextOptions *options, size_t first_size,
+                                          void *first_memory) {
     if (!mcxt_watchers_allow_child(parent))
         return NULL;
     const mcxt_methods *methods = mcxt_methods_for_child(options->kind, parent);
     if (options->source != NULL || options->buffer != NULL)
-        return create_with_source(methods, parent, name, *options, first_size);
-    return mcxt_blocks_create_context(
-        methods, name, parent, parent != NULL ? parent->source : mcxt_default_source(), first_size);
+        return create_with_source(methods, parent, name, *options, first_size, first_memory);
+    return mcxt_blocks_create_context(methods, name, parent,
+                                      parent != NULL ? parent->source : mcxt_default_source(),
+                                      first_size, first_memory);
 }
 
-/* Returns NULL, with the error recorded, on failure. */
+/* Memory that the program lends for a context's first block. */
+typedef struct first_block {
+    char *memory;
+    size_t size;
+} first_block;
+
+/* Leaves the aligned part of it, of a size that a block can have. */
+static bool fit_first_block(const char *name, const MemoryContextOptions *options,
+                            first_block *first) {
+    const mcxt_methods *methods = mcxt_kind_methods(options->kind);
+    if (!methods->has_keeper)
+        return REFUSE("memory context \"%s\" can't be given a first block: a %s context keeps none",
+                      name, methods->name);
+    if (first->memory == NULL)
+        return REFUSE("the first block of memory context \"%s\" is NULL", name);
+    if (!mcxt_size_option_is_valid(name, "first block size", first->size, MCXT_MIN_BLOCK_SIZE,
+                                   MCXT_LARGEST_BLOCK_OPTION))
+        return false;
+    if (!mcxt_address_is_usable(first->memory, first->size))
+        return REFUSE(
+            "the first block of memory context \"%s\" reaches address 2^48, which can't be used",
+            name);
+    size_t padding = mcxt_padding((uintptr_t)first->memory, MCXT_BLOCK_ALIGNMENT);
+    *first = (first_block){first->memory + padding, served_block_size(first->size - padding)};
+    return true;
+}
+
+/* Returns NULL, with the error recorded, on failure. The first block may be NULL. */
 MCXT_INLINE MemoryContext create_context(MemoryContext parent, const char *name,
-                                         const MemoryContextOptions *options) {
+                                         const MemoryContextOptions *options, first_block *first) {
     if (parent != NULL)
         mcxt_require_context(parent, "the creation of a child");
-    if (MCXT_UNLIKELY(!options_are_valid(name, options)))
+    if (MCXT_UNLIKELY(!options_are_valid(name, options)) ||
+        (first != NULL && !fit_first_block(name, options, first)))
         return NULL;
-    size_t first_size = served_block_size(
-        options->min_context_size != 0 ? options->min_context_size : options->init_block_size);
-    MemoryContext context = acquire_context(parent, name, options, first_size);
+    size_t first_size = first != NULL ? first->size
+                                      : served_block_size(options->min_context_size != 0
+                                                              ? options->min_context_size
+                                                              : options->init_block_size);
+    MemoryContext context =
+        acquire_context(parent, name, options, first_size, first != NULL ? first->memory : NULL);
     if (MCXT_UNLIKELY(context == NULL)) {
         mcxt_record_out_of_memory(name, first_size);
         return NULL;
@@ -100,8 +134,8 @@ static MemoryContext created_or_raise(MemoryContext context) {
     return context;
 }
 
-MemoryContext MemoryContextTryCreate(MemoryContext parent, const char *name,
-                                     const MemoryContextOptions *options) {
+static MemoryContext create_with_defaults(MemoryContext parent, const char *name,
+                                          const MemoryContextOptions *options, first_block *first) {
     MemoryContextOptions filled = options != NULL ? *options : (MemoryContextOptions){0};
     if (filled.init_block_size == 0)
         filled.init_block_size = filled.max_block_size != 0 && filled.kind != MCXT_KIND_SLAB
@@ -110,7 +144,25 @@ MemoryContext MemoryContextTryCreate(MemoryContext parent, const char *name,
     if (filled.max_block_size == 0)
         filled.max_block_size = mcxt_max(mcxt_max(filled.init_block_size, filled.min_context_size),
                                          ALLOCSET_DEFAULT_MAXSIZE);
-    return create_context(parent, name, &filled);
+    return create_context(parent, name, &filled, first);
+}
+
+MemoryContext MemoryContextTryCreate(MemoryContext parent, const char *name,
+                                     const MemoryContextOptions *options) {
+    return create_with_defaults(parent, name, options, NULL);
+}
+
+MemoryContext MemoryContextTryCreateWithFirstBlock(MemoryContext parent, const char *name,
+                                                   const MemoryContextOptions *options,
+                                                   void *memory, size_t size) {
+    return create_with_defaults(parent, name, options, &(first_block){memory, size});
+}
+
+MemoryContext MemoryContextCreateWithFirstBlock(MemoryContext parent, const char *name,
+                                                const MemoryContextOptions *options, void *memory,
+                                                size_t size) {
+    return created_or_raise(
+        MemoryContextTryCreateWithFirstBlock(parent, name, options, memory, size));
 }
 
 MemoryContext MemoryContextCreateExtended(MemoryContext parent, const char *name,
@@ -127,7 +179,7 @@ static MCXT_NOINLINE MemoryContext create_growing_anew(MemoryContext parent, con
                                     .min_context_size = min_context_size,
                                     .init_block_size = init_block_size,
                                     .max_block_size = max_block_size};
-    return created_or_raise(create_context(parent, name, &options));
+    return created_or_raise(create_context(parent, name, &options, NULL));
 }
 
 /* The sizes of a context that was deleted are known to be valid, and it is already laid out for
@@ -181,5 +233,5 @@ MemoryContext SlabContextCreate(MemoryContext parent, const char *name, size_t b
                                 size_t chunk_size) {
     MemoryContextOptions options = {
         .kind = MCXT_KIND_SLAB, .init_block_size = block_size, .chunk_size = chunk_size};
-    return created_or_raise(create_context(parent, name, &options));
+    return created_or_raise(create_context(parent, name, &options, NULL));
 }

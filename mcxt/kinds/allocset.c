@@ -373,7 +373,7 @@ static void allocset_trim(MemoryContext context, bool thorough) {
     }
     MCXT_FOR_BLOCKS(block, context) {
         if (thorough && context->source == &mcxt_heap_source && !block->is_large &&
-            mcxt_space_has_bitmap(block))
+            !mcxt_is_borrowed(block) && mcxt_space_has_bitmap(block))
             discard_free_pages(block);
     }
 }

@@ -1,7 +1,8 @@
-/* Bump: chunks are carved exactly, have no header, and are freed only by a reset. */
+/* Bump: chunks are carved exactly, have no header, and are freed by a reset or a rewind. */
 #include "mcxt/kinds/chunks.h"
+#include "mcxt/layout/mark.h"
 
-static void bump_start(MemoryContext context) { (void)context; }
+static void bump_start(MemoryContext context) { *mcxt_newest_mark(context) = (mcxt_mark){0}; }
 
 static void bump_open_inline_path(MemoryContext context) {
     context->fast.bump_limit = MCXT_INLINE_NOFREE_LIMIT;
@@ -27,6 +28,14 @@ static void bump_explain(const char *address, const mcxt_block *block, mcxt_find
     mcxt_explain_by_headers(address, block, finding, NULL);
 }
 
+static void bump_rewind(MemoryContext context, mcxt_position *position) {
+    context->current = NULL;
+    position->current->top = position->cursor;
+    mcxt_carve_rest_of(context, position->current);
+    while (context->blocks != position->newest_block)
+        mcxt_block_release(context->blocks);
+}
+
 static void bump_trim(MemoryContext context, bool thorough) { (void)context, (void)thorough; }
 
 static bool bump_is_empty(MemoryContext context) {
@@ -46,11 +55,12 @@ const mcxt_methods mcxt_bump_methods = {
     .explain = bump_explain,
     .start = bump_start,
     .open_inline_path = bump_open_inline_path,
+    .rewind = bump_rewind,
     .trim = bump_trim,
     .is_empty = bump_is_empty,
     .count_freed = bump_count_freed,
     .name = "Bump",
     .kind = MCXT_KIND_BUMP,
-    .context_size = sizeof(MemoryContextData),
+    .context_size = sizeof(mcxt_markable_context),
     .has_keeper = true,
 };

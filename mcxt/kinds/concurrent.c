@@ -82,7 +82,7 @@ static void leave_all_lanes(void) {
 static mcxt_lane *create_lane(MemoryContext context) {
     MemoryContext made =
         mcxt_blocks_create_context(context->methods->lane_methods, context->name, context,
-                                   context->source, context->first_block_size);
+                                   context->source, context->first_block_size, NULL);
     if (made == NULL)
         return NULL;
     made->nofree = context->nofree;

@@ -17,7 +17,7 @@ typedef struct MemoryContextData {
     mcxt_block *blocks;
     mcxt_block *current; /* the block that the cursor is in, or NULL */
     mcxt_block *keeper;  /* the block that survives a reset, or NULL */
-    uint64_t resets;
+    uint64_t resets;     /* and rewinds */
 
     MemoryContext first_child;
     MemoryContext next_sibling;
@@ -37,9 +37,11 @@ typedef struct MemoryContextData {
     uint32_t max_block_option; /* as it was asked for */
     uint32_t chunk_size;       /* a Slab's only size, or 0 */
     uint32_t failure_plan;     /* see watchers/failure.c */
+    uint32_t callback_count;   /* at least how many were registered since any earlier value */
     bool is_concurrent;        /* any thread may link and unlink its children, under a lock */
     bool counts_under_lock;    /* it is such a context, or has had one below it */
     bool tracks_peak;
+    bool borrows_keeper; /* that block is the program's memory, and not the source's */
 
     /* See blocks/budget.h. */
     size_t held_bytes;
@@ -64,6 +66,11 @@ static inline MemoryContext mcxt_public_context(MemoryContext context) {
 
 static inline MemoryContext mcxt_owner_of(const mcxt_block *block) {
     return mcxt_public_context(block->context);
+}
+
+/** Whether a context's block is memory that the program lent it. */
+static inline bool mcxt_is_borrowed(const mcxt_block *block) {
+    return block->context->borrows_keeper && block == block->context->keeper;
 }
 
 /** How far one of a context's blocks has ever been carved. */

@@ -36,6 +36,7 @@ typedef struct mcxt_finding {
         MCXT_FOUND_NOTHING,
         MCXT_FOUND_FREED,
         MCXT_FOUND_RESET,
+        MCXT_FOUND_REWOUND,
         MCXT_FOUND_DELETED,
         MCXT_FOUND_GONE,    /* freed or reset */
         MCXT_FOUND_UNKNOWN, /* it is in memory that another thread is using */
@@ -64,6 +65,7 @@ typedef struct mcxt_freed {
 
 typedef void (*mcxt_chunk_visitor)(void *arg, const char *chunk, size_t size, const void *caller);
 
+struct mcxt_position;
 struct mcxt_source;
 
 typedef struct mcxt_methods {
@@ -97,6 +99,11 @@ typedef struct mcxt_methods {
     void (*open_inline_path)(MemoryContext context);
     /** May be NULL. Comes before a reset or delete releases the context's blocks. */
     void (*before_reset)(MemoryContext context, bool deleting);
+    /**
+     * May be NULL; see layout/mark.h. Frees all that lies after a position. A watcher may first
+     * move the position on, past memory that it holds back.
+     */
+    void (*rewind)(MemoryContext context, struct mcxt_position *position);
     /** Releases every block that holds no chunk. If thorough, also the free pages of the others. */
     void (*trim)(MemoryContext context, bool thorough);
 

@@ -13,7 +13,7 @@ mcxt_block *mcxt_block_search(const void *address, mcxt_block_test test, void *a
 }
 
 void mcxt_block_remember(const void *address, mcxt_block *block) {
-    if (block->context->source == &mcxt_heap_source)
+    if (block->context->source == &mcxt_heap_source && !mcxt_is_borrowed(block))
         mcxt_heap_map_fill(block);
     else
         mcxt_registry_remember(address, block);
@@ -22,9 +22,11 @@ void mcxt_block_remember(const void *address, mcxt_block *block) {
 static bool belongs_to(mcxt_block *block, void *context) { return block->context == context; }
 
 mcxt_block *mcxt_block_of(MemoryContext context, const void *address) {
-    mcxt_block *block = context->source == &mcxt_heap_source ? mcxt_heap_map_hint(address)
-                                                             : mcxt_registry_hint(address);
+    mcxt_block *block = context->source == &mcxt_heap_source ? mcxt_heap_map_hint(address) : NULL;
     if (MCXT_LIKELY(block != NULL && block->context == context))
+        return block;
+    block = mcxt_registry_hint(address);
+    if (block != NULL && block->context == context)
         return block;
     block = mcxt_block_search(address, belongs_to, context);
     if (block != NULL)

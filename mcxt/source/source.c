@@ -18,17 +18,29 @@ static void *usable_memory(const MemoryBlockSource *supply, void *memory, size_t
     return NULL;
 }
 
-static mcxt_block *register_block(mcxt_source *source, void *memory, size_t size) {
-    mcxt_block *block = usable_memory(&source->supply, memory, size);
-    if (block == NULL)
-        return NULL;
+mcxt_block *mcxt_source_borrow(void *memory, size_t size) {
+    mcxt_block *block = memory;
     mcxt_block_set_context(block, NULL);
     block->size = size;
     block->is_apart = false;
-    if (mcxt_registry_add(block) || (mcxt_heap_give_up_caches() && mcxt_registry_add(block)))
-        return block;
-    source->supply.free(source->supply.arg, block, size);
-    return NULL;
+    return mcxt_registry_add(block) || (mcxt_heap_give_up_caches() && mcxt_registry_add(block))
+               ? block
+               : NULL;
+}
+
+void mcxt_source_return_borrowed(mcxt_block *block) {
+    block->context = NULL;
+    block->stamp = 0;
+    mcxt_registry_remove(block);
+}
+
+static mcxt_block *register_block(mcxt_source *source, void *memory, size_t size) {
+    if (usable_memory(&source->supply, memory, size) == NULL)
+        return NULL;
+    mcxt_block *block = mcxt_source_borrow(memory, size);
+    if (block == NULL)
+        source->supply.free(source->supply.arg, memory, size);
+    return block;
 }
 
 mcxt_block *mcxt_source_take(mcxt_source *source, size_t size) {

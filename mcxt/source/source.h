@@ -74,6 +74,12 @@ static inline void mcxt_source_give(mcxt_source *source, mcxt_block *block) {
         mcxt_source_give_slowly(source, block);
 }
 
+/** Makes a block, with no context, of the program's memory. NULL if the address map can't grow. */
+mcxt_block *mcxt_source_borrow(void *memory, size_t size);
+
+/** Ends that. */
+void mcxt_source_return_borrowed(mcxt_block *block);
+
 /** Sets supply to one that carves up the buffer. Returns false if the buffer is too small. */
 bool mcxt_buffer_supply(void *buffer, size_t size, MemoryBlockSource *supply);
 

@@ -23,6 +23,7 @@ void MemoryContextRegisterResetCallback(MemoryContext context, MemoryContextCall
                    context->name);
     callback->next = context->callbacks;
     context->callbacks = callback;
+    context->callback_count++;
     context->dirty = true;
 }
 
@@ -33,18 +34,21 @@ void MemoryContextUnregisterResetCallback(MemoryContext context, MemoryContextCa
         *link = callback->next;
 }
 
-void mcxt_run_callbacks(MemoryContext context) {
+void mcxt_run_callback(MemoryContext context, MemoryContextCallback **link) {
     const void *caller = mcxt_thread.caller;
     context->outer_callback = mcxt_thread.in_callback;
     mcxt_thread.in_callback = context;
-    while (context->callbacks != NULL) {
-        /* Removed first, so that it runs once even if it raises an error. */
-        MemoryContextCallback *callback = context->callbacks;
-        context->callbacks = callback->next;
-        callback->func(callback->arg);
-    }
+    /* Removed first, so that it runs once even if it raises an error. */
+    MemoryContextCallback *callback = *link;
+    *link = callback->next;
+    callback->func(callback->arg);
     mcxt_thread.in_callback = context->outer_callback;
     mcxt_thread.caller = caller;
+}
+
+void mcxt_run_callbacks(MemoryContext context) {
+    while (context->callbacks != NULL)
+        mcxt_run_callback(context, &context->callbacks);
 }
 
 void mcxt_refuse_during_callback(MemoryContext root, int reach, const char *operation) {

@@ -64,6 +64,9 @@ enum { MCXT_REACH_SELF = 1, MCXT_REACH_BELOW = 2, MCXT_REACH_ALL = 3 };
 /** Raises an error if a callback is running for a context within reach. */
 void mcxt_refuse_during_callback(MemoryContext root, int reach, const char *operation);
 
+/** Runs and removes the callback that a link of the context's list leads to. */
+void mcxt_run_callback(MemoryContext context, MemoryContextCallback **link);
+
 /** Runs and removes the context's callbacks, those that they register too. */
 void mcxt_run_callbacks(MemoryContext context);
 

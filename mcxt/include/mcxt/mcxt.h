@@ -15,6 +15,7 @@
 #include "api/error.h"
 #include "api/inspect.h"
 #include "api/limit.h"
+#include "api/mark.h"
 #include "api/process.h"
 #include "api/resize.h"
 #include "api/shmem.h"

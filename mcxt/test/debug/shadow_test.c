@@ -153,3 +153,30 @@ KIND_TEST(a_buffer_goes_back_to_the_program_unpoisoned, ALL_KINDS) {
     assert_writable(buffer, sizeof buffer);
     assert_true(is_filled(fill(buffer, sizeof buffer, 1), sizeof buffer, 1));
 }
+
+TEST(rewound_chunks_are_hidden_and_earlier_ones_are_not) {
+    MemoryContext context = create(MCXT_KIND_BUMP);
+    char *kept = fill(MemoryContextAlloc(context, CHUNK), CHUNK / 2, 1);
+    MemoryContextMark mark = MemoryContextSetMark(context);
+    for (size_t size = 1; size < 100 * KB; size *= 3) {
+        char *chunks[] = {MemoryContextAllocZero(context, size),
+                          MemoryContextAllocZero(context, size)};
+        MemoryContextRewind(context, &mark);
+        assert_chunk(MemoryContextAlloc(context, size), 0, size);
+        for (size_t i = 0; i < LENGTH(chunks); i++)
+            assert_shadow(chunks[i], 0, size, HIDDEN);
+    }
+    assert_chunk(kept, CHUNK / 2, CHUNK);
+}
+
+KIND_TEST(a_first_block_is_watched_like_any_other, KEEPER_KINDS) {
+    char stack[4 * KB];
+    MemoryContext context = MemoryContextCreateWithFirstBlock(
+        NULL, "stack", &(MemoryContextOptions){.kind = kind}, stack, sizeof stack);
+    char *chunk = fill(MemoryContextAlloc(context, CHUNK), CHUNK / 2, 1);
+    assert_chunk(chunk, CHUNK / 2, CHUNK);
+    MemoryContextReset(context);
+    assert_shadow(chunk, 0, CHUNK, HIDDEN);
+    MemoryContextDelete(context);
+    assert_shadow(chunk, 0, CHUNK, UNDEFINED);
+}

@@ -45,7 +45,7 @@ MCXT_API MemoryContext GenerationContextCreate(MemoryContext parent, const char 
                                                size_t min_context_size, size_t init_block_size,
                                                size_t max_block_size);
 
-/** Creates a context whose chunks have no header, and are freed only by a reset. */
+/** Creates a context whose chunks have no header, and are freed only by a reset or a rewind. */
 MCXT_API MemoryContext BumpContextCreate(MemoryContext parent, const char *name,
                                          size_t min_context_size, size_t init_block_size,
                                          size_t max_block_size);
@@ -111,6 +111,20 @@ MCXT_API MemoryContext MemoryContextCreateExtended(MemoryContext parent, const c
 /** As MemoryContextCreateExtended, but returns NULL on failure; mcxt_error_message says why. */
 MCXT_API MemoryContext MemoryContextTryCreate(MemoryContext parent, const char *name,
                                               const MemoryContextOptions *options);
+
+/**
+ * As MemoryContextCreateExtended, with your memory, such as an array on the stack, in place of the
+ * first block. It has at least 1 KB, and is the context's until that is deleted. Later blocks, and
+ * those of children, come from the source. Not for a Slab or a Concurrent context.
+ */
+MCXT_API MemoryContext MemoryContextCreateWithFirstBlock(MemoryContext parent, const char *name,
+                                                         const MemoryContextOptions *options,
+                                                         void *memory, size_t size);
+
+/** The same, but returns NULL on failure; mcxt_error_message says why. */
+MCXT_API MemoryContext MemoryContextTryCreateWithFirstBlock(MemoryContext parent, const char *name,
+                                                            const MemoryContextOptions *options,
+                                                            void *memory, size_t size);
 
 /** Makes this thread's top context now, if it has none. Otherwise first use makes it. */
 MCXT_API void MemoryContextInit(void);

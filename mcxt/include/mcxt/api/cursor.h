@@ -32,7 +32,7 @@ MCXT_API mcxt_slice mcxt_cursor_refill(MemoryContext context, uint64_t resets, c
                                        char *end, size_t size);
 MCXT_API void mcxt_cursor_give_back(MemoryContext context, uint64_t resets, char *next, char *end);
 
-/** Opens a cursor. It is valid until the context is reset or deleted; then open another. */
+/** Opens a cursor. It is valid until a reset, rewind or delete of the context. */
 MCXT_INLINE MemoryCursor MemoryCursorOpen(MemoryContext context) {
     MemoryCursor cursor = {NULL, NULL, context, mcxt_cursor_begin(context)};
     return cursor;
