@@ -21,7 +21,14 @@
 #include "mcxt/bench/worker.h"
 
 /** The kind of context that a workload asks for. */
-typedef enum Kind { KIND_ALLOCSET, KIND_GENERATION, KIND_SLAB, KIND_BUMP, KIND_NOFREE } Kind;
+typedef enum Kind {
+    KIND_ALLOCSET,
+    KIND_GENERATION,
+    KIND_SLAB,
+    KIND_BUMP,
+    KIND_NOFREE,
+    KIND_CONCURRENT
+} Kind;
 
 #ifndef BENCH_PEER
 #define BENCH_PEER "mcxt/bench/peers/mcxt.h"

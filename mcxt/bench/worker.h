@@ -11,6 +11,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define BENCH_INLINE static inline __attribute__((always_inline, unused))
 
 /** The number of code addresses that a PLACED workload is compiled at. */
@@ -67,7 +71,7 @@ double resident_growth_bytes(void);
 void *worker_table(size_t bytes);
 
 /** Prints the message and ends the worker. */
-_Noreturn void worker_fail(const char *message);
+__attribute__((noreturn)) void worker_fail(const char *message);
 
 /** Writes to a chunk, and makes the optimiser assume that all memory is then read and changed. */
 BENCH_INLINE void use_chunk(void *chunk) {
@@ -115,5 +119,9 @@ BENCH_INLINE size_t random_row_size(uint64_t *state) {
     }
 #define PLACED(name) PLACED_AT(name, 0) PLACED_AT(name, 16) PLACED_AT(name, 32) PLACED_AT(name, 48)
 #define PLACED_COPIES(name) name##_0, name##_16, name##_32, name##_48
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -47,6 +47,7 @@ class Allocator:
     bundles: tuple[Bundle, ...] = ()
     launcher: Flags = ()
     host: str = ""  # a program to preload the worker into
+    workload_flags: Flags = ()  # for the file in workloads/ alone
 
     @property
     def has_contexts(self) -> bool:
@@ -140,6 +141,13 @@ _APR = Allocator(
 )
 _TALLOC = Allocator(
     "talloc", "talloc.h", libs=("-l:libtalloc.a",), needs=(debian("libtalloc-dev", "talloc.h"),)
+)
+PROTOBUF = Allocator(
+    "protobuf Arena",
+    "protobuf.h",
+    workload_flags=("-xc++", "-std=c++17", "-DNDEBUG"),
+    libs=("-l:libprotobuf-lite.a", "-lstdc++"),
+    needs=(debian("libprotobuf-dev", "google/protobuf/arena.h"), debian("g++", program="g++")),
 )
 
 MIMALLOCS = ("mimalloc 2", "mimalloc 3")

@@ -19,7 +19,7 @@ from .progress import Progress
 from .tasks import Source
 
 # The flags here match ci/library.bzl and, for the shared library, ci/package/rules.bzl.
-_COMMON_FLAGS = ("-std=c11", "-O2", "-D_GNU_SOURCE", "-pthread")
+_COMMON_FLAGS = ("-O2", "-D_GNU_SOURCE", "-pthread")
 _LIBRARY_FLAGS = ("-fvisibility=hidden",)
 
 _NOT_LIBRARY = ("bench", "examples", "test")
@@ -75,7 +75,8 @@ class _Makefile:
         return target
 
     def compile(self, compiler: str, flags: Flags, source: str) -> str:
-        command = (compiler, *_COMMON_FLAGS, *flags, "-MMD", "-MP", "-c")
+        standard = () if "-xc++" in flags else ("-std=c11",)
+        command = (compiler, *standard, *_COMMON_FLAGS, *flags, "-MMD", "-MP", "-c")
         return self.add(f"{Path(source).stem}.o", command, [source])
 
     def library(self, library: Library) -> list[str]:
@@ -110,7 +111,8 @@ class _Makefile:
                 )
                 for file in bundle.files()
             ]
-        own_flags = (*flags, *source.flags, f'-DBENCH_PEER="mcxt/bench/peers/{allocator.header}"')
+        own_flags = (*flags, *source.flags, *allocator.workload_flags)
+        own_flags += (f'-DBENCH_PEER="mcxt/bench/peers/{allocator.header}"',)
         folder = f"{tree}/mcxt/bench"
         inputs += [
             self.compile(allocator.compiler, flags, f"{folder}/worker.c"),

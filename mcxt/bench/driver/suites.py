@@ -9,6 +9,7 @@ from .allocators import (
     MIMALLOCS,
     PEERS,
     POSTGRESQL,
+    PROTOBUF,
     Allocator,
     Library,
     Subject,
@@ -27,6 +28,7 @@ from .standing import AGAINST_POSTGRESQL, allowed_megabytes
 from .tasks import (
     CONTEXTS,
     FILL_SIZES,
+    HAND_OFF,
     HELD_TASKS,
     LARGE_TASKS,
     LIVE_CHUNKS,
@@ -34,6 +36,7 @@ from .tasks import (
     PER_CALL,
     SETTLED,
     SHARED_TASKS,
+    SHARING_TASKS,
     Task,
 )
 
@@ -56,6 +59,10 @@ def _shared_rows(columns: dict[str, Ways]) -> list[Row]:
         row(name, columns, task, group=f"fill {task.size}" if name.startswith("fill") else name)
         for name, task in SHARED_TASKS.items()
     ]
+
+
+def _as_malloc(*peers: str) -> dict[str, Ways]:
+    return {name: tuple(way for way in PEERS[name] if way.header == GLIBC.header) for name in peers}
 
 
 def shared(subject: Subject) -> list[Comparison]:
@@ -81,8 +88,7 @@ def large(subject: Subject) -> list[Comparison]:
 def held(subject: Subject) -> list[Comparison]:
     columns = subject.columns()
     columns |= as_columns(*(malloc_face(ways[0]) for ways in columns.values()), GLIBC)
-    for name in MIMALLOCS:
-        columns[name] = tuple(way for way in PEERS[name] if way.header == GLIBC.header)
+    columns |= _as_malloc(*MIMALLOCS)
     rows = [
         replace(
             row(name, columns, task),
@@ -158,6 +164,20 @@ def scale(subject: Subject) -> list[Comparison]:
     ]
 
 
+def sharing(subject: Subject) -> list[Comparison]:
+    columns = as_columns(mcxt("mcxt", subject.library))
+    columns |= _as_malloc(*MIMALLOCS, "jemalloc", GLIBC.name) | as_columns(PROTOBUF)
+    hand_off = row("hand-off", columns, HAND_OFF)
+    rows = [hand_off, replace(hand_off, name="hand-off, peak MB", figure="peak_bytes", unit=MB)]
+    rows += [
+        row(f"{name}, {threads}", columns, replace(task, count=count), group=name)
+        for name, task in SHARING_TASKS.items()
+        for count, threads in ((1, "1 thread"), (2, "2 threads"))
+    ]
+    title = "Threads in one Concurrent context, wall-clock ns per operation"
+    return [Comparison("sharing", title, rows, Effort(4, 6, 20))]
+
+
 def memory(subject: Subject) -> list[Comparison]:
     columns = subject.columns() | as_columns(POSTGRESQL)
 
@@ -214,7 +234,7 @@ def debug(subject: Subject) -> list[Comparison]:
 
 SUITES: dict[str, Callable[[Subject], list[Comparison]]] = {
     suite.__name__: suite
-    for suite in (programs, held, large, shared, exported, calls, cursor, scale, memory, debug)
+    for suite in (programs, held, large, shared, sharing, exported, calls, cursor, scale, memory, debug)
 }
 
 # The suites that 0.1 had, and what to run in their place.

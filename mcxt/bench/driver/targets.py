@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from .allocators import MIMALLOCS, POSTGRESQL
+from .allocators import MIMALLOCS, POSTGRESQL, PROTOBUF
 from .comparison import Comparison
 from .programs import JANSSON_BY_RESET, ON_THE_MALLOC_FACE, STOCK
 from .standing import REAL_PEERS, allowed_megabytes, over_best_peer
@@ -152,6 +152,19 @@ def _speed_targets() -> Iterator[Target]:
     yield Target("threads", measure, "at least", 1.9, _each("1 thread", "2 threads"))
 
 
+def _sharing_targets() -> Iterator[Target]:
+    for row, bound in (("hand-off", _LEVEL), ("shared churn, 2 threads", 1 / 0.8)):
+        measure = f"{row.capitalize()}: time over mimalloc's"
+        yield Target("sharing", measure, "at most", bound, _against_mimalloc(row, row))
+    fill = _each(PROTOBUF.name, "mcxt", "shared fill, 2")
+    yield Target("sharing", "Shared fill: speed over protobuf's Arena", "above", 1, fill)
+    pairs = {
+        name: (f"{name}, 1 thread", f"{name}, 2 threads") for name in ("shared churn", "shared fill")
+    }
+    measure = "In one context: two threads' rate over one's"
+    yield Target("sharing", measure, "at least", 1.8, _rows_divided(pairs))
+
+
 def _memory_targets() -> Iterator[Target]:
     for churn in LONG_CHURNS:
         row = churn + ", KB {} by {} million operations"
@@ -183,6 +196,7 @@ TARGETS = [
     *_program_targets(),
     *_held_targets(),
     *_speed_targets(),
+    *_sharing_targets(),
     *_memory_targets(),
     *_debug_targets(),
 ]

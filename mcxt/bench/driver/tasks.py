@@ -75,6 +75,15 @@ LARGE_TASKS: dict[str, Task] = {
     "groups": Task("groups", count=100_000, source=CONTEXTS),
 }
 
+_threads = partial(Task, source=Source("threads"))
+HAND_OFF = _threads("hand_off")
+# The number of threads is the count.
+SHARING_TASKS: dict[str, Task] = {
+    "shared churn": _threads("shared_churn"),
+    "shared fill": _threads("shared_fill", 32),
+    "shared fill nofree": _threads("shared_fill", 32, option="nofree"),
+}
+
 # A row gives its peak, unless its name ends in SETTLED.
 SETTLED = " (settled)"
 BIG_CONTEXT = "400 MB context deleted twice" + SETTLED

@@ -18,6 +18,10 @@ BENCH_INLINE MemoryContext create_context(Kind kind, size_t chunk_size) {
         return SlabContextCreate(TopMemoryContext, "bench", SLAB_DEFAULT_BLOCK_SIZE, chunk_size);
     case KIND_BUMP:
         return BumpContextCreate(TopMemoryContext, "bench", ALLOCSET_DEFAULT_SIZES);
+#ifdef ConcurrentContextCreate
+    case KIND_CONCURRENT:
+        return ConcurrentContextCreate(TopMemoryContext, "bench", ALLOCSET_DEFAULT_SIZES);
+#endif
     default:
         return AllocSetContextCreate(TopMemoryContext, "bench", ALLOCSET_DEFAULT_SIZES);
     }
@@ -43,4 +47,5 @@ BENCH_INLINE void region_close(Region *region) {
 #define region_alloc_from(region, size) MemoryContextAlloc((region)->context, size)
 #define region_resize(region, chunk, size) ((void)(region), repalloc(chunk, size))
 #define region_free(region, chunk) ((void)(region), pfree(chunk))
+#define region_enter(region) MemoryContextSwitchTo((region)->context)
 #define region_reset(region) MemoryContextReset((region)->context)
