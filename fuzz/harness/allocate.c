@@ -1,7 +1,6 @@
 /* The operations that make chunks. */
 #include "fuzz/harness/run.h"
 #include "mcxt/base/probe.h"
-#include "mcxt/base/size_class.h"
 
 /* The order of these is part of the format. */
 typedef enum Form {
@@ -126,6 +125,7 @@ static bool is_routine(Form form, const Request *request) {
     const ModelContext *context = &model.contexts[request->context];
     bool carves = context->kind == MCXT_KIND_ALLOCSET || context->kind == MCXT_KIND_BUMP;
     return !debug_variant() && form <= ALLOC_EXTENDED && carves && !context->was_ever_planned &&
+           !context->has_free_space &&
            context->supply == FROM_SOURCE && request->size - 1 < 128 &&
            mcxt_current_context != NULL;
 }
@@ -150,20 +150,19 @@ static bool is_freeable(const Request *request) {
            context->kind != MCXT_KIND_BUMP;
 }
 
-/* Rounding wastes at most a quarter, and a new block is no larger than its context allows. */
+/* Rounding wastes at most an eighth, and a new block is no larger than its context allows. */
 static void check_thrift(size_t slot, size_t bytes_before) {
     const ModelChunk *chunk = &model.chunks[slot];
     const ModelContext *context = &model.contexts[chunk->context];
-    size_t most = chunk->size + chunk->alignment + 1024;
-    /* An AllocSet's tables for the malloc face may take a second block. */
-    size_t blocks = chunk->alignment == 16 ? 2 : 1;
-    arg.size =
-        bytes_before + blocks * (most > context->max_block_size ? most : context->max_block_size);
-    if (!debug_variant())
-        VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) <= arg.size);
-    arg.size = chunk->size + (chunk->size < 8192 ? chunk->size / 4 + 8 : 64);
-    if (chunk->freeable && chunk->alignment == 8)
-        VERIFY(GetMemoryChunkUsableSize(chunks[arg.chunk]) <= arg.size);
+    if (debug_variant())
+        return;
+    size_t most = bytes_needed(context, chunk->size + chunk->alignment);
+    arg.size = bytes_before + (most > context->max_block_size ? most : context->max_block_size);
+    VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) <= arg.size);
+    arg.size = chunk->size + chunk->size / 8 + 16;
+    if (chunk->freeable && chunk->alignment == 8 && chunk->size < 256 &&
+        context->kind != MCXT_KIND_SLAB)
+        VERIFY(GetMemoryChunkSpace(chunks[arg.chunk]) <= arg.size);
 }
 
 static bool allocate(Form form, Request request) {
@@ -180,15 +179,11 @@ static bool allocate(Form form, Request request) {
     arg.alignment = request.alignment;
     arg.flags = request.flags;
 
-    /* The size class has two implementations too, and each build uses only one. */
-    if (request.size - 1 < MCXT_BUFFER_SIZE - 1)
-        REQUIRE(mcxt_size_class_portable(request.size) == mcxt_size_class_scan(request.size));
-
     bool routine = is_routine(form, &request);
     size_t requests_before = source.requests;
     size_t bytes_before = MemoryContextMemAllocated(contexts[arg.context], false);
     Hits hits = hits_since((Hits){0});
-    attempt(call_allocate, form);
+    attempt_request(call_allocate, form, &request);
     hits = hits_since(hits);
     if (check_refusal(&request) || !check_grant(&request, true))
         return false;

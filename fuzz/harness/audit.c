@@ -7,11 +7,9 @@
 
 static void describe_freeable(ModelChunk *chunk) {
     VERIFY(GetMemoryChunkContext(chunks[arg.chunk]) == contexts[arg.context]);
-    VERIFY(GetMemoryChunkUsableSize(chunks[arg.chunk]) >= arg.size);
-    chunk->filled = arg.old_size = GetMemoryChunkUsableSize(chunks[arg.chunk]);
-    VERIFY(GetMemoryChunkSpace(chunks[arg.chunk]) > arg.old_size);
+    VERIFY(GetMemoryChunkUsableSize(chunks[arg.chunk]) == arg.size);
+    VERIFY(GetMemoryChunkSpace(chunks[arg.chunk]) >= arg.size);
     chunk->space = GetMemoryChunkSpace(chunks[arg.chunk]);
-    AGREE(GetMemoryChunkUsableSize(chunks[arg.chunk]));
     AGREE(GetMemoryChunkSpace(chunks[arg.chunk]));
 }
 
@@ -23,7 +21,6 @@ void adopt_chunk(size_t slot, const Request *request, bool freeable) {
                         .supply = owner->supply,
                         .address = (uintptr_t)result,
                         .size = request->size,
-                        .filled = request->size,
                         .space = request->size,
                         .alignment = request->alignment < 8 ? 8 : request->alignment,
                         .seed = ++model.clock,
@@ -36,14 +33,14 @@ void adopt_chunk(size_t slot, const Request *request, bool freeable) {
     VERIFY((uintptr_t)chunks[arg.chunk] % arg.alignment == 0);
     if (freeable)
         describe_freeable(&chunk);
-    arg.size = chunk.filled;
+    VERIFY(GetPointerContext(chunks[arg.chunk]) == contexts[arg.context]);
     if (owner->supply != FROM_MALLOC) {
         VERIFY(source_covers(chunks[arg.chunk], arg.size));
         AGREE(source_offset(chunks[arg.chunk]));
     }
     arg.other = model_add_chunk(slot, &chunk);
     if (arg.other != CHUNK_SLOTS) {
-        arg.old_size = model.chunks[arg.other].filled;
+        arg.old_size = model.chunks[arg.other].size;
         EXPECT(are_apart(chunks[arg.chunk], arg.size, chunks[arg.other], arg.old_size));
     }
     arg.seed = chunk.seed;
@@ -54,7 +51,7 @@ void adopt_chunk(size_t slot, const Request *request, bool freeable) {
 
 UNTRACED void audit_chunk(size_t slot) {
     arg.chunk = slot;
-    arg.size = model.chunks[slot].filled;
+    arg.size = model.chunks[slot].size;
     arg.seed = model.chunks[slot].seed;
     VERIFY(holds(chunks[arg.chunk], arg.size, arg.size, arg.seed));
 }

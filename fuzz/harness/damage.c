@@ -5,7 +5,8 @@
 #include "fuzz/harness/reports.h"
 #include "fuzz/harness/run.h"
 #include "mcxt/debug/verify.h"
-#include "mcxt/kinds/pages.h"
+#include "mcxt/source/address_map.h"
+#include "mcxt/kinds/free_space.h"
 
 /* The calls that can find damage. */
 typedef enum Detector {
@@ -49,6 +50,12 @@ static void call_detector(unsigned form) {
     }
 }
 
+/* A large chunk has none, and one of its own block's bytes would be its space. */
+static bool has_header(const ModelChunk *chunk) {
+    const mcxt_block *block = mcxt_block_search((void *)chunk->address, NULL, NULL);
+    return chunk->freeable && !block->is_large;
+}
+
 /* Writes just outside a live chunk, among whatever else the input has built. */
 static void overrun(const Operation *op) {
     size_t slot = model_pick_chunk(op->subject);
@@ -56,11 +63,11 @@ static void overrun(const Operation *op) {
         return;
     const ModelChunk *chunk = &model.chunks[slot];
     bool past = debug_variant() && op->form / 16 % 2 == 0;
-    /* Release has no red zones, but the first bytes of its header are checked in full. */
+    /* Release has no red zones, but its header is checked in full. */
     int offset = past              ? (int)(chunk->size + op->size % 8)
                  : debug_variant() ? -1 - (int)(op->size % 8)
                                    : -8 + (int)(op->size % 3);
-    if (!debug_variant() && !chunk->freeable)
+    if (!debug_variant() && !has_header(chunk))
         return;
     arg = (Arguments){.chunk = slot, .context = chunk->context, .offset = offset};
     arg.flags = 1 + op->extra % 255;
@@ -87,8 +94,8 @@ typedef struct Wreck {
     enum { RELEASE = 1, CHECKING, BOTH } layouts;
     enum { SET = 1, GENERATION = 2, SLAB = 4, BUMP = 8, LISTED = 5, FREEABLE = 7, ANY = 15 } kinds;
     /* What is done first. The second chunk is the one that is freed, and then damaged. */
-    enum { AS_IS, LONG, ALIGNED, SHRUNK, FREED, TWO_FREED, PAGED, REUSABLE, RESET, DELETED } state;
-    enum { UNHARMED, START, INSIDE, END, BLOCK, CONTEXT } base;
+    enum { AS_IS, LONG, ALIGNED, SHRUNK, FREED, TWO_FREED, MERGED, REUSABLE, RESET, DELETED } state;
+    enum { UNHARMED, START, INSIDE, END, BLOCK, KIND_PART, CONTEXT } base;
     int offset;
     int bits; /* 0 for any */
     unsigned detectors;
@@ -99,7 +106,7 @@ typedef struct Wreck {
 #define SWEEPS (BY(CHECK) | BY(RESET) | BY(DELETE))
 #define IN_CONTEXT(field) CONTEXT, (int)offsetof(MemoryContextData, field)
 #define IN_BLOCK(field) BLOCK, (int)offsetof(mcxt_block, field)
-#define AFTER_BLOCK BLOCK, (int)sizeof(mcxt_block)
+#define IN_SPACE(field) KIND_PART, (int)offsetof(mcxt_block_space, field)
 
 /* The order and number of these are part of the format. */
 static const Wreck wrecks[] = {
@@ -115,45 +122,45 @@ static const Wreck wrecks[] = {
     {CHECKING, FREEABLE, FREED, START, -17, 0x80, BY(EXPIRY), "corrupt freelist link"},
     {CHECKING, FREEABLE, FREED, START, -32, 0, BY(EXPIRY), "header"},
     {CHECKING, FREEABLE, FREED, START, -28, 1, BY(EXPIRY), "header"},
-    {CHECKING, LISTED, REUSABLE, INSIDE, 0, 0, SWEEPS | BY(ALLOCATING), "write to freed chunk"},
+    {CHECKING, LISTED, REUSABLE, START, -24, 0, BY(CHECK) | BY(ALLOCATING), "write to freed chunk"},
     {CHECKING, ANY, RESET, INSIDE, 0, 0, SWEEPS | BY(EVICTION), "freed by a reset"},
     {CHECKING, ANY, DELETED, INSIDE, 0, 0, BY(PARENTS_CHECK), "freed by the deletion"},
     /* Release checks only what it is about to rely on. */
-    {RELEASE, GENERATION, LONG, START, -16, 1, BY(FREEING_IT), "size before"},
-    {RELEASE, GENERATION, LONG, START, -15, 4, BY(FREEING_IT), "size before"},
-    {RELEASE, GENERATION, LONG, START, -12, 0, BY(FREEING_IT), "size before"},
-    {RELEASE, FREEABLE, ALIGNED, START, -16, 1, BY(FREEING_IT), "invalid pointer"},
-    {RELEASE, FREEABLE, ALIGNED, START, -16, 8, BY(FREEING_IT), "invalid pointer"},
-    {RELEASE, FREEABLE, ALIGNED, START, -12, 0, BY(FREEING_IT), "invalid pointer"},
+    {RELEASE, GENERATION, LONG, START, -8, 1, BY(FREEING_IT), "invalid pointer"},
+    {RELEASE, GENERATION, LONG, START, -7, 4, BY(FREEING_IT), "invalid pointer"},
+    {RELEASE, GENERATION, LONG, START, -4, 0, BY(FREEING_IT), "invalid pointer"},
+    {RELEASE, FREEABLE, ALIGNED, START, -8, 1, BY(FREEING_IT), "invalid pointer"},
+    {RELEASE, FREEABLE, ALIGNED, START, -8, 8, BY(FREEING_IT), "invalid pointer"},
+    {RELEASE, FREEABLE, ALIGNED, START, -4, 0, BY(FREEING_IT), "invalid pointer"},
     {RELEASE, FREEABLE, ALIGNED, START, -1, 0x80, BY(FREEING_IT), "invalid pointer"},
     {RELEASE, LISTED, FREED, INSIDE, 0, 0, BY(CHECK) | BY(ALLOCATING), "write to freed chunk"},
     {RELEASE, LISTED, TWO_FREED, INSIDE, 0, 0, BY(CHECK) | BY(ALLOCATING), "write to freed chunk"},
     {RELEASE, SLAB, FREED, INSIDE, 0, 0, BY(FREEING_NEXT), "write to freed chunk"},
-    {RELEASE, SLAB, FREED, START, -8, 0, BY(FREEING_NEXT), "write to freed chunk"},
+    {RELEASE, SLAB, FREED, START, 7, 0, BY(FREEING_NEXT), "write to freed chunk"},
     {RELEASE, LISTED, FREED, START, -8, 0, BY(CHECK), "corrupt header"},
     {RELEASE, LISTED, FREED, START, -5, 4, BY(CHECK), "corrupt header"},
     {RELEASE, LISTED, FREED, START, -4, 1, BY(CHECK), "corrupt header"},
     /* Wild writes into the library's structures, of kinds that its audit survives to see. */
     {BOTH, ANY, AS_IS, IN_BLOCK(context), 0x10, BY(CHECK), "block's header"},
     {BOTH, ANY, AS_IS, IN_BLOCK(previous), 0, BY(CHECK), "block's header"},
-    {BOTH, ANY, AS_IS, IN_BLOCK(stamp), 0, BY(CHECK), "block's header"},
+    {BOTH, ANY, AS_IS, IN_BLOCK(seal), 0, BY(CHECK), "block's header"},
     {BOTH, ANY, AS_IS, IN_BLOCK(start) + 5, 0, BY(CHECK), "block's header"},
     {BOTH, ANY, AS_IS, IN_CONTEXT(fast.cursor) + 6, 0, BY(CHECK), "block's header"},
     {BOTH, ANY, AS_IS, IN_CONTEXT(held_bytes), 0, BY(CHECK), "do not add up"},
-    {BOTH, ANY, AS_IS, IN_CONTEXT(counted_bytes), 0, BY(PARENTS_CHECK), "does not add up"},
+    {BOTH, ANY, AS_IS, IN_CONTEXT(exempt_bytes), 0, BY(PARENTS_CHECK), "does not add up"},
     {BOTH, ANY, AS_IS, IN_CONTEXT(magic), 0, BY(PARENTS_CHECK), "child's links"},
     {BOTH, ANY, AS_IS, IN_CONTEXT(magic), 0, BY(CHECK), "never was a context"},
     {BOTH, ANY, AS_IS, IN_CONTEXT(parent), 0, BY(PARENTS_CHECK), "child's links"},
     {BOTH, ANY, AS_IS, IN_CONTEXT(previous_sibling), 0, BY(PARENTS_CHECK), "child's links"},
-    {BOTH, ANY, AS_IS, IN_CONTEXT(meter), 1, BY(PARENTS_CHECK), "child's links"},
+    {BOTH, ANY, AS_IS, IN_CONTEXT(accountant), 1, BY(PARENTS_CHECK), "child's links"},
     {BOTH, GENERATION, AS_IS, IN_BLOCK(freed_bytes) + 3, 0, BY(CHECK), "more bytes freed"},
     /* A Slab's own header: the previous block, and the count of free chunks. */
-    {RELEASE, SLAB, TWO_FREED, AFTER_BLOCK + 8, 0, BY(CHECK), "count of free chunks"},
-    {RELEASE, SLAB, TWO_FREED, AFTER_BLOCK + 24, 0, BY(CHECK), "count of free chunks"},
+    {RELEASE, SLAB, TWO_FREED, KIND_PART, 8, 0, BY(CHECK), "wrong list"},
+    {RELEASE, SLAB, TWO_FREED, KIND_PART, 24, 0, BY(CHECK), "corruption"},
     {BOTH, ANY, DELETED, UNHARMED, 0, 0, SWEEPS | BY(ALLOCATING), "use of deleted memory context"},
     {BOTH, ANY, AS_IS, IN_BLOCK(start) + 5, 0x40, BY(CHECK), "block's header"},
     {BOTH, ANY, AS_IS, IN_CONTEXT(fast.cursor) + 5, 0x40, BY(CHECK), "block's header"},
-    {RELEASE, GENERATION, LONG, START, -15, 0x40, BY(FREEING_IT), "size before"},
+    {RELEASE, GENERATION, LONG, START, -2, 0x40, BY(FREEING_IT), "invalid pointer"},
     {CHECKING, FREEABLE, FREED, START, -14, 0x10, SWEEPS, "header"},
     {CHECKING, ANY, RESET, START, -1, 0, SWEEPS, "freed by a reset"},
     {CHECKING, ANY, AS_IS, START, -10, 0x01, SWEEPS, "header"},
@@ -161,10 +168,9 @@ static const Wreck wrecks[] = {
 
 /* The table of op_more_damage, likewise. */
 static const Wreck more_wrecks[] = {
-    {RELEASE, SET, PAGED, INSIDE, 0, 0, BY(CHECK) | BY(ALLOCATING), "write to freed chunk"},
-    {RELEASE, SET, PAGED, IN_BLOCK(live_chunks), 0, BY(CHECK), "count of free chunks"},
-    {RELEASE, SET, PAGED, AFTER_BLOCK + (int)offsetof(mcxt_page, link), 0, BY(CHECK),
-     "count of free chunks"},
+    {RELEASE, SET, MERGED, IN_SPACE(bits), 0, BY(CHECK), "count of free bytes"},
+    {RELEASE, SET, MERGED, IN_BLOCK(freed_bytes), 0, BY(CHECK), "count of free bytes"},
+    {RELEASE, SET, FREED, IN_CONTEXT(fast.list_room), 0, BY(CHECK), "do not add up"},
     {CHECKING, SET | GENERATION, SHRUNK, END, 40, 0, SWEEPS | BY(FREEING_IT),
      "write past chunk end"},
     {CHECKING, FREEABLE, FREED, START, -13, 0x10, SWEEPS, "detected write"},
@@ -183,8 +189,7 @@ static void build_wreck(const Operation *op, const Wreck *wreck) {
     arg.old_size = arg.choice == MCXT_KIND_SLAB ? arg.size : 0;
     bool can_vary = arg.choice == MCXT_KIND_ALLOCSET && !debug_variant();
     arg.alignment = wreck->state == ALIGNED ? 64 : can_vary && op->flags & 4 ? 16 : 8;
-    arg.alignment = wreck->state == PAGED ? 16 : arg.alignment;
-    arg.max_size = wreck->state == PAGED ? 131072 : 32768;
+    arg.max_size = wreck->state == MERGED ? 131072 : 32768;
     arg.value = wreck->state == REUSABLE ? 0 : 1 << 20;
     STEP(MemoryContextSetQuarantine(arg.value));
     STEP(contexts[SPARE_CONTEXT] = MemoryContextCreateExtended(
@@ -196,10 +201,6 @@ static void build_wreck(const Operation *op, const Wreck *wreck) {
     STEP(contexts[SPARE_CHILD] = MemoryContextCreateExtended(
              contexts[SPARE_CONTEXT], "victim",
              &(MemoryContextOptions){.kind = arg.choice, .chunk_size = arg.old_size}));
-    /* An AllocSet that is large at its first malloc serves the later ones from pages. */
-    if (wreck->state == PAGED)
-        STEP(MemoryContextAlloc(contexts[SPARE_CHILD], 65536),
-             MemoryContextMalloc(contexts[SPARE_CHILD], 1));
     for (arg.chunk = SPARE_CHUNK; arg.chunk < SPARE_CHUNK + 3; arg.chunk++)
         STEP(chunks[arg.chunk] =
                  MemoryContextAllocAligned(contexts[SPARE_CHILD], arg.size, arg.alignment, 0));
@@ -216,6 +217,8 @@ static void build_wreck(const Operation *op, const Wreck *wreck) {
         STEP(MemoryContextDelete(contexts[SPARE_CHILD]));
     else if (wreck->state >= FREED)
         STEP(pfree(chunks[arg.chunk]));
+    if (wreck->state == MERGED)
+        STEP(MemoryContextTrim(contexts[SPARE_CHILD]));
     run.work += 1 << 16;
 }
 
@@ -226,6 +229,7 @@ static int offset_of_damage(const Operation *op, const Wreck *wreck) {
     /* Release watches only the link in a freed chunk. */
     size_t inside = op->size / 7 % (debug_variant() ? arg.size : 8);
     ptrdiff_t base = wreck->base == INSIDE    ? (ptrdiff_t)inside
+                     : wreck->base == KIND_PART ? (char *)mcxt_block_kind_part(context->blocks) - chunk
                      : wreck->base == END     ? (ptrdiff_t)arg.size
                      : wreck->base == BLOCK   ? (const char *)context->blocks - chunk
                      : wreck->base == CONTEXT ? (const char *)context - chunk
@@ -254,9 +258,10 @@ static void wreck_context(const Operation *op, const Wreck *wreck) {
     if (detector == BY_EVICTION)
         STEP(MemoryContextSetQuarantine(9000), MemoryContextAlloc(contexts[arg.context], arg.size));
     attempt(call_detector, detector);
-    expect_error(wreck->state == ALIGNED ? MCXT_ERROR_INVALID_POINTER : FATAL_ERROR);
+    bool is_refusal = strcmp(wreck->report, "invalid pointer") == 0;
+    expect_error(is_refusal ? MCXT_ERROR_INVALID_POINTER : FATAL_ERROR);
     REQUIRE(said(wreck->report));
-    REQUIRE(said("victim") || said("wreck") || wreck->state == ALIGNED || said("or it never was"));
+    REQUIRE(said("victim") || said("wreck") || said("or it never was"));
     arg.size = run.quarantine;
     STEP(MemoryContextSetQuarantine(arg.size));
     run.quarantine_was_set = true;
@@ -298,9 +303,9 @@ void op_describe(Operation *op) {
     const ModelChunk *chunk = &model.chunks[slot % CHUNK_SLOTS];
     const ModelContext *context = &model.contexts[chunk->context];
     const Block *block = source_find((void *)chunk->address);
-    /* Only an AllocSet keeps a freed chunk as it was. */
+    /* A freed chunk is known for as long as it is in a quarantine. */
     bool is_freed = chunk->state == CHUNK_FREED && context->live && context->life == chunk->life &&
-                    context->kind == MCXT_KIND_ALLOCSET;
+                    !run.quarantine_was_set && !run.was_refused;
     if (has_tool() || block == NULL || block->is_buffer ||
         !(chunk->state == CHUNK_LIVE || is_freed))
         return;
@@ -310,7 +315,7 @@ void op_describe(Operation *op) {
         op->form % 4 == 3 && !is_freed && block->start + block->size > mcxt_block_top(header) + 256;
     FILE *real = stderr;
     stderr = report_file(SIZE_MAX);
-    mcxt_describe_address(header, is_unused ? block->start + block->size - 1
+    mcxt_describe_address(is_unused ? block->start + block->size - 1
                                             : (const char *)chunk->address + offset);
     stderr = real;
     /* A name may hold the end of a line. */

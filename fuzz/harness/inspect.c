@@ -137,9 +137,7 @@ static void check_sites(size_t root) {
     for (size_t i = 0; i < model.live_count; i++) {
         const ModelChunk *chunk = &model.chunks[model.live_chunks[i]];
         arg.count += model_is_within(chunk->context, root);
-        /* A chunk that shrank while memory was out keeps its old size. */
-        size_t size = chunk->filled > chunk->size ? chunk->filled : chunk->size;
-        arg.size += model_is_within(chunk->context, root) ? size : 0;
+        arg.size += model_is_within(chunk->context, root) ? chunk->size : 0;
     }
     /* Callbacks allocate chunks that the model does not list. */
     if (!debug_variant())

@@ -84,25 +84,24 @@ ModelContext *model_create(size_t slot, size_t parent) {
 
 UNTRACED size_t model_add_chunk(size_t slot, const ModelChunk *chunk) {
     /* An empty chunk has an address of its own too. */
-    uintptr_t end = chunk->address + (chunk->filled ? chunk->filled : 1);
-    size_t margin = chunk->alignment + 128;
+    uintptr_t end = chunk->address + (chunk->size ? chunk->size : 1);
+    /* Padding, a header and red zones come before it, and rounding after. */
+    size_t before = chunk->alignment + 128;
+    size_t after = chunk->space + 128;
     for (size_t i = 0; i < model.chunk_count; i++) {
         ModelChunk *other = &model.chunks[i];
-        uintptr_t other_end = other->address + (other->filled ? other->filled : 1);
+        uintptr_t other_end = other->address + (other->size ? other->size : 1);
         if (other->state == CHUNK_LIVE && other->address < end && chunk->address < other_end)
             return i;
-        /* A plain chunk that can be freed starts its slot; any other may lie deeper in one. */
-        bool reused = chunk->alignment <= 8 && chunk->freeable && chunk->size < MCXT_BUFFER_SIZE
-                          ? other->address <= end && chunk->address < other_end
-                          : other->address < end + margin && chunk->address < other_end + margin;
-        if (other->state != CHUNK_LIVE && reused)
-            other->state = CHUNK_UNUSED;
+        other->was_reused |= other->state != CHUNK_LIVE &&
+                             other->address - (chunk->address - before) < before + after;
     }
     model.chunks[slot] = *chunk;
     model.chunk_count += slot == model.chunk_count;
     model.live_chunks[model.live_count++] = slot;
     model.contexts[chunk->context].used = true;
     model.contexts[chunk->context].pinned |= !chunk->freeable;
+    model.contexts[chunk->context].has_free_space |= chunk->alignment > 8 || chunk->size > 128;
     return CHUNK_SLOTS;
 }
 
@@ -121,8 +120,23 @@ UNTRACED static void sweep_chunks(size_t context) {
 
 void model_free_chunk(size_t slot) {
     model.chunks[slot].state = CHUNK_FREED;
+    model.contexts[model.chunks[slot].context].has_free_space = true;
     model.freed_space += model.chunks[slot].space;
     sweep_chunks(NO_CONTEXT);
+}
+
+UNTRACED bool model_find_occupant(uintptr_t address, ModelChunk *found) {
+    for (size_t i = 0; i < model.live_count; i++) {
+        *found = model.chunks[model.live_chunks[i]];
+        if (address == found->address || address - found->address < found->size)
+            return true;
+    }
+    return false;
+}
+
+void model_note_refusal(void) {
+    for (size_t slot = TOP; slot < CONTEXT_SLOTS; slot++)
+        model.contexts[slot].has_free_space = true;
 }
 
 bool model_failure_is_due(size_t context) {
@@ -225,7 +239,8 @@ static void end_life(size_t slot) {
     ModelContext *context = &model.contexts[slot];
     sweep_chunks(slot);
     context->life = ++model.clock;
-    context->used = context->pinned = false;
+    context->used = context->pinned = context->has_free_space = false;
+    context->widest_alignment = 0;
     if (context->owns_label)
         context->label = NULL;
     context->owns_label = false;

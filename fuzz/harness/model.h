@@ -18,6 +18,7 @@ typedef struct ModelContext {
     size_t name;
     size_t chunk_size;
     size_t max_block_size;
+    size_t widest_alignment; /* of the requests since its last reset that share a block */
     Supply supply;
     size_t supply_number; /* shared by the contexts that inherited one source or buffer */
     size_t buffer_size;
@@ -27,6 +28,7 @@ typedef struct ModelContext {
     bool nofree;
     bool used;    /* it has served a chunk since its last reset */
     bool pinned;  /* one of them can't be freed */
+    bool has_free_space; /* some of it has been freed or skipped since its last reset */
     bool busy;    /* its callbacks are running */
     bool planned; /* the plan of injected failure covers it */
     bool was_ever_planned;
@@ -38,7 +40,6 @@ typedef struct ModelContext {
     size_t peak;
 } ModelContext;
 
-/* A dead chunk is remembered until its memory is handed out again. */
 typedef enum ChunkState { CHUNK_UNUSED, CHUNK_LIVE, CHUNK_FREED, CHUNK_RESET } ChunkState;
 
 typedef struct ModelChunk {
@@ -48,12 +49,12 @@ typedef struct ModelChunk {
     Supply supply;
     uintptr_t address;
     size_t size;
-    size_t filled; /* all its usable bytes hold the pattern */
     size_t space;
     size_t alignment;
     size_t seed;
     bool freeable;
     bool was_resized;
+    bool was_reused; /* it is dead, and a later chunk has had some of its memory */
 } ModelChunk;
 
 typedef struct ModelHook {
@@ -112,6 +113,11 @@ ModelContext *model_create(size_t slot, size_t parent);
 /* Adds a live chunk. Returns a live one that it overlaps, or CHUNK_SLOTS. */
 size_t model_add_chunk(size_t slot, const ModelChunk *chunk);
 void model_free_chunk(size_t slot);
+/* Finds the live chunk whose bytes hold an address. An empty one holds its own. */
+bool model_find_occupant(uintptr_t address, ModelChunk *found);
+
+/* A refusal may make any context give up the room that it was carving. */
+void model_note_refusal(void);
 
 /* Counts an allocation against the plan of injected failure. Returns true if it must fail. */
 bool model_failure_is_due(size_t context);

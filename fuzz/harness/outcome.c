@@ -25,7 +25,7 @@ static size_t room_left(size_t context) {
         const ModelChunk *chunk = &model.chunks[model.live_chunks[i]];
         const Block *block = source_find((void *)chunk->address);
         if (chunk->context == context && block != NULL)
-            return (uintptr_t)block->start + block->size - chunk->address - chunk->filled;
+            return (uintptr_t)block->start + block->size - chunk->address - chunk->size;
     }
     return 512;
 }
@@ -71,6 +71,25 @@ void expect_error(int code) {
         EXPECT(raised == arg.code);
 }
 
+/* Every other request that may return NULL is made while an earlier error is being handled. */
+void attempt_request(void (*call)(unsigned form), unsigned form, const Request *request) {
+    run.handles_error = (request->flags & MCXT_ALLOC_NO_OOM) && request->size % 2 == 0;
+    if (run.handles_error)
+        STEP(raise_and_catch(EARLIER_ERROR));
+    else if (request->flags & MCXT_ALLOC_NO_OOM)
+        STEP(FlushErrorState());
+    attempt(call, form);
+}
+
+/* A request that returns NULL records why, but leaves alone what PG_RE_THROW would raise. */
+static void check_error_aside(int code) {
+    arg.code = code;
+    EXPECT(mcxt_error_code() == arg.code);
+    arg.code = run.handles_error ? EARLIER_ERROR : code;
+    arg.flags = run.handles_error;
+    VERIFY(code_of_rethrow() == arg.code && said("earlier") == arg.flags);
+}
+
 bool check_refusal(const Request *request) {
     bool bad_size = has_bad_size(request);
     bool bad_argument = has_bad_argument(request);
@@ -82,10 +101,13 @@ bool check_refusal(const Request *request) {
         EXPECT(raised == MCXT_ERROR_INVALID_SIZE || raised == MCXT_ERROR_INVALID_ARGUMENT);
     else
         expect_error(bad_size ? MCXT_ERROR_INVALID_SIZE : MCXT_ERROR_INVALID_ARGUMENT);
-    if (raised == MCXT_ERROR_INVALID_SIZE && !is_too_large(request))
+    bool blames_size = request->quiet || raised == MCXT_ERROR_INVALID_SIZE;
+    if (blames_size && !is_too_large(request))
         VERIFY(said("unexpected alloc chunk size"));
-    else if (raised == MCXT_ERROR_INVALID_SIZE && !request->overflows)
+    else if (blames_size && (request->quiet || !request->overflows))
         VERIFY(said("invalid memory alloc request size"));
+    if (request->quiet)
+        check_error_aside(MCXT_ERROR_INVALID_SIZE);
     AGREE(raised);
     return true;
 }
@@ -108,11 +130,19 @@ static size_t sure_gap(const ModelContext *supplied) {
                : (supplied->buffer_size - taken) / gaps;
 }
 
+size_t bytes_needed(const ModelContext *context, size_t bytes) {
+    /* A Slab's slots are as wide as the most that any request has needed. */
+    if (context->kind == MCXT_KIND_SLAB)
+        bytes += context->widest_alignment * (debug_variant() ? 3 : 2);
+    /* A size class adds up to an eighth, and a block's bitmaps a thirty-second. */
+    return bytes + (bytes < 2 * MCXT_BUFFER_SIZE ? bytes / 6 : debug_variant() ? bytes / 16 : 0) +
+           OVERHEAD;
+}
+
 bool has_cause_to_fail(const ModelContext *supplied, size_t limited, size_t bytes) {
     if (source.refusals > run.refusals_before || bytes >= BEYOND_ANY_SUPPLY)
         return true;
-    /* A size class adds up to a quarter. */
-    size_t needed = bytes + (bytes < MCXT_BUFFER_SIZE ? bytes / 4 : 0) + OVERHEAD;
+    size_t needed = bytes_needed(supplied, bytes);
     for (; limited != NO_CONTEXT; limited = model.contexts[limited].parent) {
         size_t limit = model.contexts[limited].limit;
         if (limit != 0 && MemoryContextMemAllocated(contexts[limited], true) + needed > limit)
@@ -121,28 +151,48 @@ bool has_cause_to_fail(const ModelContext *supplied, size_t limited, size_t byte
     return supplied->supply == FROM_BUFFER && needed > sure_gap(supplied);
 }
 
+/* Whether the last error names one of the limits above a context. */
+static bool names_a_limit(size_t context) {
+    for (; context != NO_CONTEXT; context = model.contexts[context].parent) {
+        if (model.contexts[context].limit != 0 &&
+            said_as("has a limit of %zu bytes", model.contexts[context].limit))
+            return true;
+    }
+    return false;
+}
+
+/* Only a limit that refused is named. */
+static void check_cause_is_named(const Request *request, bool injected) {
+    arg.size = request->size;
+    VERIFY(said_as("out of memory: Failed on request of size %zu ", (size_t)arg.size));
+    if (injected)
+        VERIFY(!said("has a limit"));
+    else if (source.refusals == run.refusals_before && request->size < BEYOND_ANY_SUPPLY &&
+             model.contexts[request->context].supply != FROM_BUFFER)
+        VERIFY(said("has a limit"));
+    REQUIRE(!said("has a limit") || names_a_limit(request->context));
+}
+
 bool check_grant(const Request *request, bool counts_for_injection) {
+    ModelContext *context = &model.contexts[request->context];
     bool injected = counts_for_injection && model_failure_is_due(request->context);
+    if (request->alignment > context->widest_alignment && request->alignment < 1024)
+        context->widest_alignment = request->alignment;
     AGREE(result == NULL);
     if (!injected && result != NULL)
         return true;
-    run.has_failed = true;
-    size_t bytes = request->size + request->alignment;
-    if (!injected && !has_cause_to_fail(&model.contexts[request->context], request->context, bytes))
+    model_note_refusal();
+    run.was_refused = true;
+    size_t bytes = request->size + request->alignment * (debug_variant() ? 2 : 1);
+    if (!injected && !has_cause_to_fail(context, request->context, bytes))
         EXPECT(result != NULL);
-    if (request->flags & MCXT_ALLOC_NO_OOM) {
-        EXPECT(raised == 0 && result == NULL);
-        if (request->quiet)
-            VERIFY(errno == ENOMEM);
-    } else {
-        EXPECT(raised == MCXT_ERROR_OUT_OF_MEMORY && said("out of memory"));
-        /* Only a limit that refused is named. */
-        if (injected)
-            VERIFY(!said("has a limit"));
-        else if (source.refusals == run.refusals_before && bytes < BEYOND_ANY_SUPPLY &&
-                 model.contexts[request->context].supply != FROM_BUFFER)
-            VERIFY(said("has a limit") || strlen(mcxt_error_message()) > 2000);
-    }
+    if (request->flags & MCXT_ALLOC_NO_OOM)
+        EXPECT(raised == 0 && result == NULL && errno == ENOMEM);
+    else
+        EXPECT(raised == MCXT_ERROR_OUT_OF_MEMORY);
+    check_cause_is_named(request, injected);
+    if (request->flags & MCXT_ALLOC_NO_OOM)
+        check_error_aside(MCXT_ERROR_OUT_OF_MEMORY);
     audit_chunks();
     return false;
 }

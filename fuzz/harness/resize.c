@@ -19,12 +19,9 @@ static void free_and_measure(size_t slot) {
     free_chunk(slot);
     STEP(MemoryContextMemConsumed(contexts[arg.context], &counters));
     VERIFY(counters.totalspace - counters.freespace <= arg.old_size);
-    arg.count = before.freechunks + 1;
     if (model.contexts[chunk->context].kind == MCXT_KIND_ALLOCSET && !debug_variant() &&
-        counters.nblocks == before.nblocks) {
+        counters.nblocks == before.nblocks)
         VERIFY(counters.totalspace - counters.freespace == arg.old_size);
-        VERIFY(counters.freechunks == arg.count);
-    }
 }
 
 /* An AllocSet or a Slab serves the same request again without growing. */
@@ -33,8 +30,7 @@ static void free_and_replace(size_t slot) {
     const ModelContext *context = &model.contexts[chunk.context];
     size_t bytes = MemoryContextMemAllocated(contexts[chunk.context], false);
     bool reuses = context->kind != MCXT_KIND_GENERATION && !context->nofree && !debug_variant() &&
-                  chunk.alignment == 8 && chunk.filled - chunk.size < 8 && chunk.size <= 128 &&
-                  chunk.space == chunk.filled + 8 && !chunk.was_resized;
+                  chunk.alignment == 8 && chunk.size <= 128 && !chunk.was_resized;
     free_chunk(slot);
     if (allocate_plainly(chunk.context, chunk.size) && reuses) {
         arg.size = bytes;
@@ -112,7 +108,7 @@ static Request request_for(Operation *op, Form form, const ModelChunk *old) {
     Request request = {.context = old->context, .size = size_for(op, old->context), .alignment = 8};
     /* Small steps from the old size are what stays in place. */
     if (op->form / FORM_COUNT % 2 && model.contexts[old->context].chunk_size == 0)
-        request.size = old->filled + request.size % 128 - 32;
+        request.size = old->size + request.size % 128 - 32;
     if (form == REPALLOC_EXTENDED || form == REPALLOC_ALIGNED)
         request.flags = flags_from(op->flags);
     if (form == REPALLOC_ALIGNED)
@@ -136,14 +132,14 @@ void op_resize(Operation *op) {
         return;
     ModelChunk old = model.chunks[slot];
     Request request = request_for(op, form, &old);
-    size_t kept = old.filled;
+    size_t kept = old.size;
     if (form == REPALLOC0 || form == REPALLOC0_ARRAY) {
         kept = form == REPALLOC0 ? old.size : old.size - old.size % sizeof(Line);
         request.flags = MCXT_ALLOC_ZERO;
         request.overflows = kept > request.size;
     }
     if (!is_affordable(&request) ||
-        (old.filled > LARGEST_TOUCHED && request.size > LARGEST_TOUCHED))
+        (old.size > LARGEST_TOUCHED && request.size > LARGEST_TOUCHED))
         return;
 
     arg.chunk = slot;
@@ -151,18 +147,22 @@ void op_resize(Operation *op) {
     arg.size = request.size;
     arg.alignment = request.alignment;
     arg.flags = request.flags;
-    attempt(call_resize, form);
+    attempt_request(call_resize, form, &request);
     if (check_refusal(&request)) {
         audit_chunk(slot);
         return;
     }
+    /* Hosts count on a shrink that never fails. */
+    if (request.size <= old.size && request.alignment <= old.alignment &&
+        !(request.flags & MCXT_ALLOC_NOFREE))
+        EXPECT(result != NULL);
     request.alignment = request.alignment > old.alignment ? request.alignment : old.alignment;
-    if (!check_grant(&request, request.size > old.filled))
+    if (!check_grant(&request, request.size > old.size))
         return;
     if ((request.flags & MCXT_ALLOC_ZERO) && request.size > kept)
         EXPECT(is_zero((char *)result + arg.old_size, arg.size - arg.old_size));
     arg.size = kept < request.size ? kept : request.size;
-    arg.old_size = old.filled;
+    arg.old_size = old.size;
     arg.seed = old.seed;
     EXPECT(holds(result, arg.old_size, arg.size, arg.seed));
 

@@ -63,6 +63,7 @@ static void start(void) {
     TRACE("=run");
     STEP(source_restart());
     STEP(hooks_run = 0);
+    STEP(MemoryContextSetDefaultSource(MCXT_SOURCE_MALLOC));
     arg.size = USUAL_QUARANTINE;
     STEP(MemoryContextSetQuarantine(arg.size));
     if (run.rules.side == SIDE_COLD)
@@ -126,13 +127,13 @@ static void finish(void) {
     MemoryContextSetQuarantine(0);
     MemoryContextSetRandomize(false);
     REQUIRE(MemoryContextTrimCache() <= run.cache_limit);
-    MemoryContextSetCacheLimit(DEFAULT_CACHE_LIMIT);
+    MemoryContextSetCacheLimit(SIZE_MAX);
 }
 
 void run_program(Program *program, Rules rules) {
     run = (Run){.rules = rules,
                 .program = program,
-                .cache_limit = DEFAULT_CACHE_LIMIT,
+                .cache_limit = SIZE_MAX,
                 .quarantine = debug_variant() ? USUAL_QUARANTINE : 0};
     memset(&model, 0, sizeof model);
     recorded_count = 0;

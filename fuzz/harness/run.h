@@ -24,7 +24,7 @@ typedef struct Rules {
 
 void run_program(Program *program, Rules rules);
 
-enum { DEFAULT_CACHE_LIMIT = 16 << 20, USUAL_QUARANTINE = 16 << 20 };
+enum { USUAL_QUARANTINE = 16 << 20 };
 
 /* Writing more than this for one request would slow the fuzzers, and show nothing new. */
 enum { LARGEST_TOUCHED = 300 << 10 };
@@ -38,7 +38,8 @@ typedef struct Run {
     size_t cache_limit;
     size_t quarantine;
     bool quarantine_was_set;
-    bool has_failed; /* a request that fails empties the quarantine first */
+    bool handles_error; /* one was raised and caught just before the last request */
+    bool was_refused; /* a request that fails empties the quarantines first */
     bool randomizes;
     size_t scopes;
 } Run;
@@ -93,10 +94,14 @@ size_t size_for(Operation *op, size_t context);
 
 /* Whether the request can be tried without using much real memory. */
 bool is_affordable(const Request *request);
+/* attempt(), for a request that check_refusal and check_grant will judge. */
+void attempt_request(void (*call)(unsigned form), unsigned form, const Request *request);
 /* Whether the request is invalid. If so, checks that the last attempt was refused as such. */
 bool check_refusal(const Request *request);
 /* Checks the last attempt of a valid request, and returns whether it gave memory. */
 bool check_grant(const Request *request, bool counts_for_injection);
+/* The most that a context may have to grow by, to serve this many bytes. */
+size_t bytes_needed(const ModelContext *context, size_t bytes);
 /* Whether something outside the library explains why a context could not get this many bytes. */
 bool has_cause_to_fail(const ModelContext *supplied, size_t limited, size_t bytes);
 void expect_error(int code);

@@ -29,6 +29,24 @@ const char *const names[NAME_COUNT] = {
 
 bool said(const char *text) { return strstr(mcxt_error_message(), text) != NULL; }
 
+bool said_as(const char *format, ...) {
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return said(text);
+}
+
+void raise_and_catch(int code) { ATTEMPT(mcxt_raise(code, "earlier")); }
+
+int code_of_rethrow(void) {
+    PG_TRY();
+    PG_RE_THROW();
+    PG_END_TRY();
+    return mcxt_error_code();
+}
+
 static const char *pattern_at(size_t offset) {
     static char pattern[FILLED_HEAD + PERIOD];
     if (pattern[0] == 0) {

@@ -41,6 +41,11 @@ extern int raised;
 
 /* Whether the last error's message holds this text. */
 bool said(const char *text);
+bool said_as(const char *format, ...) MCXT_PRINTF(1, 2);
+/* Leaves the thread as it is in a PG_CATCH. The message is "earlier". */
+void raise_and_catch(int code);
+/* The code of the error that PG_RE_THROW raises. */
+int code_of_rethrow(void);
 
 /* An over-aligned type, for the typed forms. */
 typedef struct Line {
@@ -79,7 +84,7 @@ typedef enum Action {
     DISARM_PREVIOUS /* registered with the other context, so that nothing acts on it once gone */
 } Action;
 
-enum { CALLBACK_ERROR = MCXT_ERROR_USER + 1, SCOPE_ERROR, FATAL_ERROR };
+enum { CALLBACK_ERROR = MCXT_ERROR_USER + 1, SCOPE_ERROR, FATAL_ERROR, EARLIER_ERROR };
 
 typedef struct Hook {
     MemoryContextCallback record;
