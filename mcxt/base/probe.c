@@ -7,4 +7,8 @@ void (*mcxt_probe_on_fatal)(const char *report);
 bool (*mcxt_probe_refuses)(mcxt_probe_call call, size_t size);
 void (*mcxt_probe_yield)(void);
 uint64_t mcxt_probe_clock;
+void *(*mcxt_probe_mmap)(void *start, size_t size, int access, int flags, int file, long at);
+int (*mcxt_probe_munmap)(void *start, size_t size);
+void *(*mcxt_probe_mremap)(void *start, size_t old_size, size_t size, int flags);
+void (*mcxt_probe_on_tool)(const char *function);
 #endif

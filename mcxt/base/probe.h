@@ -1,6 +1,6 @@
 /*
- * Probes with which the fuzzers force the cold paths, see which path ran, set the clock and make
- * the system refuse. Without MCXT_PATH_PROBES they compile to nothing.
+ * Probes with which the fuzzers force the cold paths, see which path ran, set the clock and stand
+ * in for the system. Without MCXT_PATH_PROBES they compile to nothing.
  */
 #ifndef MCXT_BASE_PROBE_H
 #define MCXT_BASE_PROBE_H
@@ -36,7 +36,22 @@ extern bool (*mcxt_probe_refuses)(mcxt_probe_call call, size_t size);
 extern void (*mcxt_probe_yield)(void);
 /** Unless it is 0, the time in milliseconds. */
 extern uint64_t mcxt_probe_clock;
+/** If set, these are called in place of the system's own, so that addresses can be repeated. */
+extern void *(*mcxt_probe_mmap)(void *start, size_t size, int access, int flags, int file, long at);
+extern int (*mcxt_probe_munmap)(void *start, size_t size);
+extern void *(*mcxt_probe_mremap)(void *start, size_t old_size, size_t size, int flags);
+/** If set, a debug variant gives it the name of each function of tool.h that has no tool. */
+extern void (*mcxt_probe_on_tool)(const char *function);
 
+/**
+ * Marks each variable of the heap and the address map. Between inputs the fuzzers unmap the heap
+ * and put these back as they were at first, so that no input depends on an earlier one.
+ */
+#define MCXT_HEAP_STATE __attribute__((section("mcxt_heap_state")))
+#define MCXT_PROBED(call, ...)                                                                     \
+    (mcxt_probe_##call ? mcxt_probe_##call(__VA_ARGS__) : call(__VA_ARGS__))
+#define MCXT_PROBE_TOOL(name)                                                                      \
+    (MCXT_CHECKING && mcxt_probe_on_tool ? mcxt_probe_on_tool(name) : (void)0)
 #define MCXT_REFUSED(call, size) (mcxt_probe_refuses != NULL && mcxt_probe_refuses(call, size))
 #define MCXT_PROBE_CLOCK mcxt_probe_clock
 #define MCXT_PROBE_YIELD() (mcxt_probe_yield != NULL ? mcxt_probe_yield() : (void)0)
@@ -44,6 +59,9 @@ extern uint64_t mcxt_probe_clock;
 #define MCXT_TOOK(path) ((void)mcxt_probe_hits[path]++)
 #define MCXT_PROBE_FATAL(report) (mcxt_probe_on_fatal ? mcxt_probe_on_fatal(report) : (void)0)
 #else
+#define MCXT_HEAP_STATE
+#define MCXT_PROBED(call, ...) call(__VA_ARGS__)
+#define MCXT_PROBE_TOOL(name) ((void)0)
 #define MCXT_REFUSED(call, size) false
 #define MCXT_PROBE_CLOCK 0
 #define MCXT_PROBE_YIELD() ((void)0)

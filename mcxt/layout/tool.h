@@ -9,6 +9,7 @@
 #ifndef MCXT_LAYOUT_TOOL_H
 #define MCXT_LAYOUT_TOOL_H
 
+#include "mcxt/base/probe.h"
 #include "mcxt/layout/block.h"
 
 /** Prints what the library knows about an address, if anything, after a tool's own report. */
@@ -16,7 +17,10 @@ typedef void (*mcxt_describer)(const char *address);
 
 /* Each function is declared for the tools that implement it, and has a default for the others. */
 #define MCXT_TOOL_DEFAULT(declaration, ...)                                                        \
-    static inline declaration { __VA_ARGS__; }
+    static inline declaration {                                                                    \
+        MCXT_PROBE_TOOL(__func__);                                                                 \
+        __VA_ARGS__;                                                                               \
+    }
 #if MCXT_HAS_TOOL
 #define MCXT_TOOL(declaration, ...) declaration;
 #else

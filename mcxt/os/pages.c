@@ -19,13 +19,14 @@ void *mcxt_os_map(size_t size) {
     KEEP_ERRNO;
     if (MCXT_REFUSED(MCXT_CALL_MAP, size))
         return NULL;
-    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *start =
+        MCXT_PROBED(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return start != MAP_FAILED ? start : NULL;
 }
 
 bool mcxt_os_unmap(void *start, size_t size) {
     KEEP_ERRNO;
-    return !MCXT_REFUSED(MCXT_CALL_UNMAP, size) && munmap(start, size) == 0;
+    return !MCXT_REFUSED(MCXT_CALL_UNMAP, size) && MCXT_PROBED(munmap, start, size) == 0;
 }
 
 bool mcxt_os_discard(void *start, size_t size) {
@@ -37,7 +38,7 @@ void *mcxt_os_remap(void *start, size_t old_size, size_t size) {
     KEEP_ERRNO;
     if (MCXT_REFUSED(MCXT_CALL_REMAP, size))
         return NULL;
-    void *moved = mremap(start, old_size, size, MREMAP_MAYMOVE);
+    void *moved = MCXT_PROBED(mremap, start, old_size, size, MREMAP_MAYMOVE);
     return moved != MAP_FAILED ? moved : NULL;
 }
 

@@ -14,15 +14,15 @@
 /* A shorter range stays mapped, since the system allows a process only so many mappings. */
 #define SHORTEST_UNMAPPED (2 * MCXT_MB)
 
-mcxt_free_ranges mcxt_clean;
-static size_t mapped_bytes;
+MCXT_HEAP_STATE mcxt_free_ranges mcxt_clean;
+MCXT_HEAP_STATE static size_t mapped_bytes;
 
 /* The newest step, for as long as all of it is mapped. */
-static struct {
+MCXT_HEAP_STATE static struct {
     char *start;
     size_t size;
 } step;
-static size_t last_huge_step = SMALL_STEP;
+MCXT_HEAP_STATE static size_t last_huge_step = SMALL_STEP;
 
 size_t mcxt_mapped_bytes(void) { return mapped_bytes; }
 

@@ -12,16 +12,16 @@
 #define CACHE_WHILE_GROWING (4 * MCXT_MB)
 #define PERIOD_MS 500
 
-static mcxt_free_ranges cache;
-atomic_size_t mcxt_heap_cached_bytes;
+MCXT_HEAP_STATE static mcxt_free_ranges cache;
+MCXT_HEAP_STATE atomic_size_t mcxt_heap_cached_bytes;
 
 /*
  * Ranges merge and split, so they have no age. Instead the least that the cache held during the
  * last two periods is taken as the amount that nobody needed. Only the clock's low bits are kept.
  */
-static atomic_uint period_start;
-static size_t least_this_period;
-static size_t least_last_period;
+MCXT_HEAP_STATE static atomic_uint period_start;
+MCXT_HEAP_STATE static size_t least_this_period;
+MCXT_HEAP_STATE static size_t least_last_period;
 
 static void note_cache_size(void) {
     atomic_store_explicit(&mcxt_heap_cached_bytes, cache.bytes, memory_order_relaxed);

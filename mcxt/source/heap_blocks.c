@@ -18,8 +18,8 @@ MCXT_THREAD_LOCAL mcxt_thread_cache *mcxt_own_cache;
 static MCXT_THREAD_LOCAL size_t own_cache_limit = SIZE_MAX;
 
 /* These two are under the heap's lock. */
-static mcxt_thread_cache *all_thread_caches;
-static mcxt_record_pool apart_headers = {.record_size = sizeof(mcxt_block)};
+MCXT_HEAP_STATE static mcxt_thread_cache *all_thread_caches;
+MCXT_HEAP_STATE static mcxt_record_pool apart_headers = {.record_size = sizeof(mcxt_block)};
 
 /* The thread's limit is shared between its own cache and the process's. */
 static size_t thread_share(void) { return mcxt_min(own_cache_limit / 2, MCXT_THREAD_CACHE_SIZE); }

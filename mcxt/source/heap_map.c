@@ -7,12 +7,12 @@
 /* Up to this size, writing every entry at once costs no more than writing a few. */
 #define ALWAYS_FULLY_MAPPED (16 * MCXT_KB)
 
-_Atomic(mcxt_map_leaf *) mcxt_map_roots[MCXT_MAP_ROOTS];
+MCXT_HEAP_STATE _Atomic(mcxt_map_leaf *) mcxt_map_roots[MCXT_MAP_ROOTS];
 
 /* The pointer to a leaf, which is NULL if there is no such leaf. */
 static _Atomic(mcxt_map_leaf *) *link_to_leaf(uintptr_t number) {
     /* Root 0 stays empty, or an empty entry would suit an address that is near 0 itself. */
-    static _Atomic(mcxt_map_leaf *) under_root_0;
+    MCXT_HEAP_STATE static _Atomic(mcxt_map_leaf *) under_root_0;
     _Atomic(mcxt_map_leaf *) *link =
         number % MCXT_MAP_ROOTS != 0 ? &mcxt_map_roots[number % MCXT_MAP_ROOTS] : &under_root_0;
     for (mcxt_map_leaf *leaf; (leaf = atomic_load(link)) != NULL && leaf->number != number;)

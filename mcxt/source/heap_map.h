@@ -12,6 +12,7 @@
 
 #include <stdatomic.h>
 
+#include "mcxt/base/probe.h"
 #include "mcxt/layout/block.h"
 
 /** The heap's unit. Each of its blocks starts on a multiple of this. */

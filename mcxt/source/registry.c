@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "mcxt/base/probe.h"
 #include "mcxt/base/range_tree.h"
 #include "mcxt/os/lock.h"
 #include "mcxt/source/record_pool.h"
@@ -16,16 +17,16 @@
  * A node's start and weight are the keys of its block's start and end. The nodes lie outside the
  * blocks, since a program may drop a buffer without deleting the context in it.
  */
-static mcxt_range *registered;
-static atomic_bool was_ever_used;
+MCXT_HEAP_STATE static mcxt_range *registered;
+MCXT_HEAP_STATE static atomic_bool was_ever_used;
 
 /* A program that uses only a few buffers needs nothing from the system. */
 static mcxt_range first_nodes[256];
-static mcxt_record_pool registry_pool = {.record_size = sizeof(mcxt_range),
-                                         .unused = (char *)first_nodes,
-                                         .unused_size = sizeof first_nodes};
+MCXT_HEAP_STATE static mcxt_record_pool registry_pool = {.record_size = sizeof(mcxt_range),
+                                                         .unused = (char *)first_nodes,
+                                                         .unused_size = sizeof first_nodes};
 
-static _Atomic uint64_t hints[HINT_COUNT];
+MCXT_HEAP_STATE static _Atomic uint64_t hints[HINT_COUNT];
 
 /* Keys are not pointers, so that a leak search does not find every block through them. */
 static uintptr_t key_of(const void *address) {
