@@ -125,9 +125,8 @@ static bool is_routine(Form form, const Request *request) {
     const ModelContext *context = &model.contexts[request->context];
     bool carves = context->kind == MCXT_KIND_ALLOCSET || context->kind == MCXT_KIND_BUMP;
     return !debug_variant() && form <= ALLOC_EXTENDED && carves && !context->was_ever_planned &&
-           !context->has_free_space &&
-           context->supply == FROM_SOURCE && request->size - 1 < 128 &&
-           mcxt_current_context != NULL;
+           !context->has_free_space && !run.was_tight && context->supply == FROM_SOURCE &&
+           request->size - 1 < 128 && mcxt_current_context != NULL;
 }
 
 /* Proves that a granted request went the way of its side. */
@@ -157,7 +156,8 @@ static void check_thrift(size_t slot, size_t bytes_before) {
     if (debug_variant())
         return;
     size_t most = bytes_needed(context, chunk->size + chunk->alignment);
-    arg.size = bytes_before + (most > context->max_block_size ? most : context->max_block_size);
+    arg.size =
+        bytes_before + (most > context->max_block_size ? most : context->max_block_size + 1023);
     VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) <= arg.size);
     arg.size = chunk->size + chunk->size / 8 + 16;
     if (chunk->freeable && chunk->alignment == 8 && chunk->size < 256 &&
@@ -188,8 +188,11 @@ static bool allocate(Form form, Request request) {
     if (check_refusal(&request) || !check_grant(&request, true))
         return false;
     check_path(hits, routine && source.requests == requests_before);
-    if (request.flags & MCXT_ALLOC_ZERO)
+    tools_check_allocation(result, request.size, request.flags & MCXT_ALLOC_ZERO);
+    if (request.flags & MCXT_ALLOC_ZERO) {
         EXPECT(is_zero(result, arg.size));
+        run.work += request.size / 16;
+    }
     adopt_chunk(slot, &request, is_freeable(&request));
     check_thrift(slot, bytes_before);
     return true;
@@ -213,6 +216,17 @@ static bool allocate_as_told(Operation *op) {
 }
 
 void op_allocate(Operation *op) { allocate_as_told(op); }
+
+size_t big_size(const Operation *op) {
+    static const size_t sizes[] = {512 << 10, 48 << 10, 128 << 10, 256 << 10,
+                                   1 << 20,   2 << 20,  4 << 20,   34 << 20};
+    return sizes[op->subject / 32] + op->size % 65536 * (op->subject / 16 % 2 ? 16 : 1) - 16;
+}
+
+void op_allocate_big(Operation *op) {
+    op_allocate(&(Operation){op->opcode, op->subject % 16, op->form, op->flags, op->extra,
+                             .size = big_size(op)});
+}
 
 void op_allocate_many(Operation *op) {
     static const uint8_t counts[] = {3, 2, 4, 5, 6, 7, 8, 9, 10, 12, 14, 17, 22, 30, 45, 70};

@@ -1,10 +1,6 @@
 /* What must hold of chunks and contexts, whichever operations led to them. */
 #include "fuzz/harness/run.h"
 
-#define FOR_LIVE_CONTEXTS(slot)                                                                    \
-    for (size_t slot = TOP; (slot) < CONTEXT_SLOTS; (slot)++)                                      \
-        if (model.contexts[slot].live)
-
 static void describe_freeable(ModelChunk *chunk) {
     VERIFY(GetMemoryChunkContext(chunks[arg.chunk]) == contexts[arg.context]);
     VERIFY(GetMemoryChunkUsableSize(chunks[arg.chunk]) == arg.size);
@@ -33,11 +29,14 @@ void adopt_chunk(size_t slot, const Request *request, bool freeable) {
     VERIFY((uintptr_t)chunks[arg.chunk] % arg.alignment == 0);
     if (freeable)
         describe_freeable(&chunk);
-    VERIFY(GetPointerContext(chunks[arg.chunk]) == contexts[arg.context]);
-    if (owner->supply != FROM_MALLOC) {
+    if (!is_in_abandoned_context(chunk.address))
+        VERIFY(GetPointerContext(chunks[arg.chunk]) == contexts[arg.context]);
+    if (owner->is_guest)
+        REQUIRE(chunk.address > owner->guest_buffer &&
+                chunk.address + chunk.size <= owner->guest_buffer + owner->buffer_size);
+    else if (owner->supply == FROM_SOURCE || owner->supply == FROM_BUFFER)
         VERIFY(source_covers(chunks[arg.chunk], arg.size));
-        AGREE(source_offset(chunks[arg.chunk]));
-    }
+    AGREE(source_offset(chunks[arg.chunk]));
     arg.other = model_add_chunk(slot, &chunk);
     if (arg.other != CHUNK_SLOTS) {
         arg.old_size = model.chunks[arg.other].size;
@@ -45,7 +44,7 @@ void adopt_chunk(size_t slot, const Request *request, bool freeable) {
     }
     arg.seed = chunk.seed;
     STEP(fill(chunks[arg.chunk], arg.size, arg.seed));
-    bool all_touched = debug_variant() || chunk.size <= LARGEST_TOUCHED;
+    bool all_touched = chunk.size <= (debug_variant() ? NEVER_FILLED : LARGEST_TOUCHED);
     run.work += 2048 + (all_touched ? chunk.size : LARGEST_TOUCHED / 2);
 }
 
@@ -53,22 +52,20 @@ UNTRACED void audit_chunk(size_t slot) {
     arg.chunk = slot;
     arg.size = model.chunks[slot].size;
     arg.seed = model.chunks[slot].seed;
-    VERIFY(holds(chunks[arg.chunk], arg.size, arg.size, arg.seed));
+    if (!model.chunks[slot].is_lent)
+        VERIFY(holds(chunks[arg.chunk], arg.size, arg.size, arg.seed));
 }
 
 UNTRACED void audit_chunks(void) {
     for (size_t i = 0; i < model.live_count; i++)
         audit_chunk(model.live_chunks[i]);
     run.work += 64 * model.live_count;
-}
-
-UNTRACED static size_t space_of_chunks_within(size_t root) {
-    size_t space = 0;
-    for (size_t i = 0; i < model.live_count; i++) {
-        const ModelChunk *chunk = &model.chunks[model.live_chunks[i]];
-        space += model_is_within(chunk->context, root) ? chunk->space : 0;
+    for (arg.slot = 0; arg.slot < CROWD_SLOTS; arg.slot++) {
+        if (model.crowd_contexts[arg.slot] == NO_CONTEXT)
+            continue;
+        VERIFY(crowd_is_intact(arg.slot));
+        run.work += 4 * crowds[arg.slot].count + crowds[arg.slot].bytes / 256;
     }
-    return space;
 }
 
 /* A kind gives up what it no longer needs. A quarantine delays that. */
@@ -84,6 +81,10 @@ static void audit_emptiness(const ModelContext *context, bool holds_chunks) {
         arg.count = context->kind == MCXT_KIND_SLAB ? 3 : 2;
         if (!debug_variant())
             VERIFY(counters.nblocks <= arg.count);
+    } else if (!debug_variant()) {
+        /* An AllocSet gives its blocks back unasked, unless they are few. */
+        arg.size = context->first_bytes + (1 << 20) + 2 * context->max_block_size;
+        VERIFY(counters.totalspace <= arg.size);
     }
 }
 
@@ -103,7 +104,7 @@ void audit_context(size_t slot) {
         VERIFY(MemoryContextGetIdentifier(contexts[arg.context]) == NULL);
     REQUIRE(MemoryContextGetIdentifier(contexts[slot]) == context->label);
 
-    arg.size = space_of_chunks_within(slot);
+    arg.size = model_holdings(slot, true).space;
     STEP(MemoryContextMemConsumed(contexts[arg.context], &counters));
     VERIFY(counters.totalspace == MemoryContextMemAllocated(contexts[arg.context], true));
     VERIFY(counters.freespace < counters.totalspace);
@@ -169,13 +170,16 @@ UNTRACED void audit_budgets(Opcode last) {
             VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) == arg.size);
     }
     bool has_no_transient = last == OP_free || last == OP_free_many || last == OP_track_peak ||
-                            last == OP_set_limit || last == OP_audit || last == OP_set_parent;
+                            last == OP_set_limit || last == OP_audit || last == OP_set_parent ||
+                            last == OP_crowd_thin || last == OP_trim;
     FOR_LIVE_CONTEXTS(slot) {
         arg.context = slot;
         audit_budget(&model.contexts[slot], subtree_bytes[slot],
                      has_no_transient && !debug_variant());
     }
     audit_source(own_bytes);
+    audit_totals(last);
+    run.was_tight |= refusals_so_far() != 0;
     AGREE(source.bytes);
     AGREE(source.requests);
 }

@@ -69,8 +69,11 @@ static bool are_invalid(const MemoryContextOptions *sizes, int error) {
 static ModelContext choose_supply(const Operation *op, size_t parent) {
     unsigned choice = op->flags % 8;
     ModelContext supplied = {.supply = FROM_SOURCE, .supply_number = ++model.clock};
-    if (choice < 4 && (parent != NO_CONTEXT || !run.rules.avoids_malloc)) {
+    if ((choice < 4 && parent != NO_CONTEXT) || model.contexts[parent].is_guest) {
         supplied = model.contexts[parent];
+        supplied.kind = MCXT_KIND_ALLOCSET;
+    } else if (choice < 4 && (model.default_supply == FROM_HEAP || !run.rules.avoids_malloc)) {
+        supplied.supply = model.default_supply;
     } else if (choice == 6) {
         supplied.supply = FROM_BUFFER;
         supplied.buffer_size = arg.old_size = buffer_sizes[op->flags / 16];
@@ -113,6 +116,7 @@ static bool check_creation(unsigned form, const MemoryContextOptions *sizes,
         arg.code = MCXT_ERROR_OUT_OF_MEMORY;
     else
         arg.code = 0;
+    run.was_tight |= arg.code == MCXT_ERROR_OUT_OF_MEMORY;
     if (arg.code == 0)
         EXPECT(result != NULL);
     else if (form == TRY_CREATE)
@@ -122,13 +126,8 @@ static bool check_creation(unsigned form, const MemoryContextOptions *sizes,
     return result != NULL;
 }
 
-void op_create(Operation *op) {
-    size_t slot = model_vacant_context();
-    size_t parent = op->flags & 8 ? NO_CONTEXT : model_pick_context(op->subject % 16);
-    if (slot == NO_CONTEXT)
-        return;
-    set_arguments(op);
-    ModelContext supplied = choose_supply(op, parent);
+/* The options are set. */
+static void create(const Operation *op, size_t slot, size_t parent, ModelContext supplied) {
     unsigned form = op->form / 4 % 4 % 3;
     if (form == CLASSIC && (options.source != NULL || options.buffer != NULL))
         form = EXTENDED;
@@ -152,9 +151,66 @@ void op_create(Operation *op) {
     context->supply = supplied.supply;
     context->supply_number = supplied.supply_number;
     context->buffer_size = supplied.buffer_size;
+    context->init_block_size = sizes.init_block_size;
+    context->is_guest = supplied.is_guest;
+    context->guest_buffer = supplied.guest_buffer;
+    context->host = supplied.host;
     /* Most inputs go on to use what they have just made. */
-    if (op->subject / 16 % 4 != 3) {
+    if (op->subject / 16 % 4 != 3 && !context->is_guest) {
         STEP(MemoryContextSwitchTo(contexts[arg.context]));
         model.current = slot;
     }
+}
+
+void op_create(Operation *op) {
+    size_t slot = model_vacant_context();
+    size_t parent = op->flags & 8 ? NO_CONTEXT : model_pick_context(op->subject % 16);
+    if (slot == NO_CONTEXT)
+        return;
+    set_arguments(op);
+    create(op, slot, parent, choose_supply(op, parent));
+}
+
+/* Gives the new context a chunk as its buffer. Returns false if there is none to give. */
+static bool lend_chunk(const Operation *op, ModelContext *guest) {
+    guest->host = arg.chunk = model_pick_chunk(op->subject);
+    ModelChunk *host = &model.chunks[guest->host % CHUNK_SLOTS];
+    if (guest->host == CHUNK_SLOTS || host->is_lent || host->size < 256 ||
+        host->size > LARGEST_TOUCHED || model.contexts[host->context].owns_label)
+        return false;
+    host->is_lent = true;
+    guest->buffer_size = arg.old_size = host->size;
+    STEP(options.buffer = chunks[arg.chunk], options.buffer_size = arg.old_size);
+    return true;
+}
+
+/* Gives it a part of one buffer, as a program would a static one, whatever was there before. */
+static void lend_scratch(const Operation *op, ModelContext *guest) {
+    enum { SCRATCH_SIZE = 200000 };
+    arg.value = SCRATCH_SIZE;
+    if (!run.has_scratch)
+        STEP(chunks[SCRATCH] = source_lend_buffer(arg.value, 0));
+    run.has_scratch = true;
+    guest->host = CHUNK_SLOTS;
+    guest->buffer_size = arg.old_size = buffer_sizes[op->flags / 16];
+    arg.count = (size_t)op->subject * (op->flags & 4 ? 8 : 192);
+    STEP(options.buffer = chunks[SCRATCH] + arg.count, options.buffer_size = arg.old_size);
+    model_evict_guests((uintptr_t)options.buffer, options.buffer_size);
+    if (op->flags & 8)
+        STEP(fill(options.buffer, options.buffer_size, 0));
+}
+
+void op_nest(Operation *op) {
+    size_t slot = model_vacant_context();
+    /* A tool goes on hiding the buffer of a context that was never deleted. */
+    if (slot == NO_CONTEXT || has_tool())
+        return;
+    set_arguments(op);
+    ModelContext guest = {.supply = FROM_BUFFER, .supply_number = ++model.clock, .is_guest = true};
+    if (op->flags % 4 == 3)
+        lend_scratch(op, &guest);
+    else if (!lend_chunk(op, &guest))
+        return;
+    guest.guest_buffer = (uintptr_t)options.buffer;
+    create(op, slot, NO_CONTEXT, guest);
 }

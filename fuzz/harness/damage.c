@@ -5,8 +5,8 @@
 #include "fuzz/harness/reports.h"
 #include "fuzz/harness/run.h"
 #include "mcxt/debug/verify.h"
-#include "mcxt/source/address_map.h"
 #include "mcxt/kinds/free_space.h"
+#include "mcxt/source/address_map.h"
 
 /* The calls that can find damage. */
 typedef enum Detector {
@@ -59,7 +59,8 @@ static bool has_header(const ModelChunk *chunk) {
 /* Writes just outside a live chunk, among whatever else the input has built. */
 static void overrun(const Operation *op) {
     size_t slot = model_pick_chunk(op->subject);
-    if (slot == CHUNK_SLOTS || model.chunks[slot].size > LARGEST_TOUCHED)
+    if (slot == CHUNK_SLOTS || model.chunks[slot].size > LARGEST_TOUCHED ||
+        is_in_abandoned_context(model.chunks[slot].address))
         return;
     const ModelChunk *chunk = &model.chunks[slot];
     bool past = debug_variant() && op->form / 16 % 2 == 0;
@@ -228,8 +229,9 @@ static int offset_of_damage(const Operation *op, const Wreck *wreck) {
     const MemoryContextData *context = contexts[SPARE_CHILD];
     /* Release watches only the link in a freed chunk. */
     size_t inside = op->size / 7 % (debug_variant() ? arg.size : 8);
-    ptrdiff_t base = wreck->base == INSIDE    ? (ptrdiff_t)inside
-                     : wreck->base == KIND_PART ? (char *)mcxt_block_kind_part(context->blocks) - chunk
+    ptrdiff_t base = wreck->base == INSIDE ? (ptrdiff_t)inside
+                     : wreck->base == KIND_PART
+                         ? (char *)mcxt_block_kind_part(context->blocks) - chunk
                      : wreck->base == END     ? (ptrdiff_t)arg.size
                      : wreck->base == BLOCK   ? (const char *)context->blocks - chunk
                      : wreck->base == CONTEXT ? (const char *)context - chunk
@@ -242,6 +244,7 @@ static void wreck_context(const Operation *op, const Wreck *wreck) {
         return;
     unsigned detector = choose_bit(wreck->detectors, op->form / 16);
     build_wreck(op, wreck);
+    run.has_wreck = model.has_abandoned = true;
     /* The newest link in a quarantine is written again before it is read. */
     if (detector == BY_EXPIRY)
         STEP(pfree(chunks[SPARE_CHUNK]));
@@ -305,8 +308,10 @@ void op_describe(Operation *op) {
     const Block *block = source_find((void *)chunk->address);
     /* A freed chunk is known for as long as it is in a quarantine. */
     bool is_freed = chunk->state == CHUNK_FREED && context->live && context->life == chunk->life &&
-                    !run.quarantine_was_set && !run.was_refused;
-    if (has_tool() || block == NULL || block->is_buffer ||
+                    !run.quarantine_was_set && !run.was_tight &&
+                    model.freed_space < USUAL_QUARANTINE / 32;
+    if (has_tool() || block == NULL || block->is_buffer || chunk->supply != FROM_SOURCE ||
+        chunk->is_lent || is_in_abandoned_context(chunk->address) ||
         !(chunk->state == CHUNK_LIVE || is_freed))
         return;
     size_t offset = op->size % (chunk->size + 1);
@@ -316,7 +321,7 @@ void op_describe(Operation *op) {
     FILE *real = stderr;
     stderr = report_file(SIZE_MAX);
     mcxt_describe_address(is_unused ? block->start + block->size - 1
-                                            : (const char *)chunk->address + offset);
+                                    : (const char *)chunk->address + offset);
     stderr = real;
     /* A name may hold the end of a line. */
     int found = 0;

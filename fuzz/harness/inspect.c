@@ -133,12 +133,8 @@ static void check_folded(const Route *route) {
 static void check_sites(size_t root) {
     arg.flags = debug_variant();
     EXPECT(MemoryContextSitesWrite(contexts[arg.context], report_file(SIZE_MAX)) == arg.flags);
-    arg.count = arg.size = 0;
-    for (size_t i = 0; i < model.live_count; i++) {
-        const ModelChunk *chunk = &model.chunks[model.live_chunks[i]];
-        arg.count += model_is_within(chunk->context, root);
-        arg.size += model_is_within(chunk->context, root) ? chunk->size : 0;
-    }
+    arg.count = model_holdings(root, true).chunks;
+    arg.size = model_holdings(root, true).bytes;
     /* Callbacks allocate chunks that the model does not list. */
     if (!debug_variant())
         EXPECT(said("unavailable") && errno == ENOTSUP && report_count(0, "unavailable") == 1);

@@ -58,12 +58,28 @@ size_t model_next_sibling(size_t child) {
     return child_before(model.contexts[child].parent, model.contexts[child].linked_at);
 }
 
-UNTRACED bool model_holds_chunks(size_t context) {
+static bool is_counted(size_t owner, size_t context, bool recurses) {
+    return recurses ? model_is_within(owner, context) : owner == context;
+}
+
+UNTRACED Holdings model_holdings(size_t context, bool recurses) {
+    Holdings sum = {0};
     for (size_t i = 0; i < model.live_count; i++) {
-        if (model.chunks[model.live_chunks[i]].context == context)
-            return true;
+        const ModelChunk *chunk = &model.chunks[model.live_chunks[i]];
+        if (is_counted(chunk->context, context, recurses))
+            sum = (Holdings){sum.chunks + 1, sum.bytes + chunk->size, sum.space + chunk->space};
     }
-    return model.contexts[context].pinned;
+    for (size_t slot = 0; slot < CROWD_SLOTS; slot++) {
+        const Crowd *crowd = &crowds[slot];
+        if (is_counted(model.crowd_contexts[slot], context, recurses))
+            sum = (Holdings){sum.chunks + crowd->live, sum.bytes + crowd->bytes,
+                             sum.space + crowd->space};
+    }
+    return sum;
+}
+
+bool model_holds_chunks(size_t context) {
+    return model.contexts[context].pinned || model_holdings(context, false).chunks != 0;
 }
 
 ModelContext *model_create(size_t slot, size_t parent) {
@@ -77,9 +93,19 @@ ModelContext *model_create(size_t slot, size_t parent) {
                                           .supply = above->supply,
                                           .supply_number = above->supply_number,
                                           .buffer_size = above->buffer_size,
+                                          .is_guest = above->is_guest,
+                                          .guest_buffer = above->guest_buffer,
+                                          .host = above->host,
                                           .planned = above->planned,
                                           .was_ever_planned = above->was_ever_planned};
     return &model.contexts[slot];
+}
+
+/* Whether a context lives in a chunk, or in a chunk of one that does. */
+UNTRACED static bool is_guest_of(size_t context, size_t host) {
+    const ModelContext *guest = &model.contexts[context];
+    return guest->is_guest && guest->host != CHUNK_SLOTS &&
+           (guest->host == host || is_guest_of(model.chunks[guest->host].context, host));
 }
 
 UNTRACED size_t model_add_chunk(size_t slot, const ModelChunk *chunk) {
@@ -91,7 +117,8 @@ UNTRACED size_t model_add_chunk(size_t slot, const ModelChunk *chunk) {
     for (size_t i = 0; i < model.chunk_count; i++) {
         ModelChunk *other = &model.chunks[i];
         uintptr_t other_end = other->address + (other->size ? other->size : 1);
-        if (other->state == CHUNK_LIVE && other->address < end && chunk->address < other_end)
+        if (other->state == CHUNK_LIVE && !is_guest_of(chunk->context, i) && other->address < end &&
+            chunk->address < other_end)
             return i;
         other->was_reused |= other->state != CHUNK_LIVE &&
                              other->address - (chunk->address - before) < before + after;
@@ -105,6 +132,8 @@ UNTRACED size_t model_add_chunk(size_t slot, const ModelChunk *chunk) {
     return CHUNK_SLOTS;
 }
 
+static void abandon(size_t context);
+
 /* Drops the dead from the list of live chunks, after ending those of a context, if one is given. */
 UNTRACED static void sweep_chunks(size_t context) {
     size_t kept = 0;
@@ -116,6 +145,31 @@ UNTRACED static void sweep_chunks(size_t context) {
             model.live_chunks[kept++] = model.live_chunks[i];
     }
     model.live_count = kept;
+    for (size_t slot = 0; slot < CROWD_SLOTS; slot++) {
+        if (model.crowd_contexts[slot] == context)
+            model.crowd_contexts[slot] = NO_CONTEXT;
+    }
+    FOR_LIVE_CONTEXTS(slot) {
+        const ModelContext *guest = &model.contexts[slot];
+        if (guest->is_guest && guest->host != CHUNK_SLOTS &&
+            model.chunks[guest->host].state != CHUNK_LIVE)
+            abandon(slot);
+    }
+}
+
+static void abandon(size_t context) {
+    model.contexts[context].live = false;
+    model.has_abandoned = true;
+    sweep_chunks(context);
+}
+
+void model_evict_guests(uintptr_t start, size_t size) {
+    FOR_LIVE_CONTEXTS(slot) {
+        const ModelContext *guest = &model.contexts[slot];
+        if (guest->is_guest && guest->host == CHUNK_SLOTS && guest->guest_buffer < start + size &&
+            start < guest->guest_buffer + guest->buffer_size)
+            abandon(slot);
+    }
 }
 
 void model_free_chunk(size_t slot) {
@@ -125,18 +179,49 @@ void model_free_chunk(size_t slot) {
     sweep_chunks(NO_CONTEXT);
 }
 
-UNTRACED bool model_find_occupant(uintptr_t address, ModelChunk *found) {
-    for (size_t i = 0; i < model.live_count; i++) {
-        *found = model.chunks[model.live_chunks[i]];
-        if (address == found->address || address - found->address < found->size)
+UNTRACED static bool find_member(uintptr_t from, size_t size, ModelChunk *found) {
+    for (size_t slot = 0; slot < CROWD_SLOTS; slot++) {
+        const Crowd *crowd = &crowds[slot];
+        for (size_t at = 0; model.crowd_contexts[slot] != NO_CONTEXT && at < crowd->count; at++) {
+            const Member *member = &crowd->members[at];
+            uintptr_t start = (uintptr_t)member->chunk;
+            if (!member->live || start >= from + size || from >= start + member->size)
+                continue;
+            *found = (ModelChunk){.context = model.crowd_contexts[slot],
+                                  .address = start,
+                                  .size = member->size,
+                                  .freeable = crowd->freeable};
             return true;
+        }
     }
     return false;
 }
 
-void model_note_refusal(void) {
-    for (size_t slot = TOP; slot < CONTEXT_SLOTS; slot++)
-        model.contexts[slot].has_free_space = true;
+UNTRACED bool model_find_occupant(uintptr_t address, ModelChunk *found) {
+    bool has_found = find_member(address, 1, found);
+    for (size_t i = 0; i < model.live_count; i++) {
+        const ModelChunk *chunk = &model.chunks[model.live_chunks[i]];
+        if ((address == chunk->address || address - chunk->address < chunk->size) &&
+            (!has_found || chunk->size < found->size)) {
+            *found = *chunk;
+            has_found = true;
+        }
+    }
+    return has_found;
+}
+
+UNTRACED bool model_has_chunk_within(uintptr_t start, size_t size) {
+    for (size_t i = 0; i < model.live_count; i++) {
+        if (model.chunks[model.live_chunks[i]].address - start < size)
+            return true;
+    }
+    return find_member(start, size, &(ModelChunk){0});
+}
+
+UNTRACED void model_note_unlisted_chunks(size_t context) {
+    model.contexts[context].has_free_space = true;
+    for (size_t i = 0; i < model.chunk_count; i++)
+        model.chunks[i].was_reused |= model.chunks[i].state != CHUNK_LIVE;
 }
 
 bool model_failure_is_due(size_t context) {

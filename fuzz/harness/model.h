@@ -5,9 +5,9 @@
 #ifndef FUZZ_MODEL_H
 #define FUZZ_MODEL_H
 
-#include "fuzz/harness/stage.h"
+#include "fuzz/harness/crowd.h"
 
-typedef enum Supply { FROM_MALLOC, FROM_SOURCE, FROM_BUFFER } Supply;
+typedef enum Supply { FROM_MALLOC, FROM_SOURCE, FROM_BUFFER, FROM_HEAP } Supply;
 
 typedef struct ModelContext {
     bool live;
@@ -17,20 +17,28 @@ typedef struct ModelContext {
     size_t linked_at; /* among siblings, the later goes first */
     size_t name;
     size_t chunk_size;
+    size_t init_block_size;
     size_t max_block_size;
     size_t widest_alignment; /* of the requests since its last reset that share a block */
     Supply supply;
     size_t supply_number; /* shared by the contexts that inherited one source or buffer */
     size_t buffer_size;
+    /*
+     * A guest's buffer may get another use at any time, which abandons the context. So a guest is
+     * never current, has no callbacks, and has only guests of that buffer in its tree.
+     */
+    bool is_guest;
+    uintptr_t guest_buffer;
+    size_t host;        /* the chunk that the buffer is in, or CHUNK_SLOTS */
     size_t first_bytes; /* what it held when new; 0 until that is seen */
     size_t life;        /* changes at each reset, and no other context ever has the same */
     size_t born_at;
     bool nofree;
-    bool used;    /* it has served a chunk since its last reset */
-    bool pinned;  /* one of them can't be freed */
+    bool used;           /* it has served a chunk since its last reset */
+    bool pinned;         /* one of them can't be freed */
     bool has_free_space; /* some of it has been freed or skipped since its last reset */
-    bool busy;    /* its callbacks are running */
-    bool planned; /* the plan of injected failure covers it */
+    bool busy;           /* its callbacks are running */
+    bool planned;        /* the plan of injected failure covers it */
     bool was_ever_planned;
     const char *label;
     bool owns_label;
@@ -54,6 +62,7 @@ typedef struct ModelChunk {
     size_t seed;
     bool freeable;
     bool was_resized;
+    bool is_lent;    /* as a buffer, so its contents are unknown */
     bool was_reused; /* it is dead, and a later chunk has had some of its memory */
 } ModelChunk;
 
@@ -82,6 +91,9 @@ typedef struct Model {
     size_t hook_count;
     size_t hooks_run;
     ModelCursor cursors[CURSOR_SLOTS];
+    size_t crowd_contexts[CROWD_SLOTS]; /* NO_CONTEXT once the members are dead */
+    Supply default_supply;
+    bool has_abandoned; /* a context, without deleting it */
     size_t current;
     size_t frames[MAX_FRAMES]; /* the context that each open PG_TRY restores */
     size_t frame_count;
@@ -92,6 +104,10 @@ typedef struct Model {
 } Model;
 
 extern Model model;
+
+#define FOR_LIVE_CONTEXTS(slot)                                                                    \
+    for (size_t slot = TOP; (slot) < CONTEXT_SLOTS; (slot)++)                                      \
+        if (model.contexts[slot].live)
 
 /* Operands choose among what exists. 0 is the current context, or the newest chunk. */
 size_t model_pick_context(unsigned operand);
@@ -107,17 +123,30 @@ size_t model_first_child(size_t parent);
 size_t model_next_sibling(size_t child);
 bool model_holds_chunks(size_t context);
 
+typedef struct Holdings {
+    size_t chunks;
+    size_t bytes;
+    size_t space;
+} Holdings;
+
+/* The live chunks of a context, crowds included, and if asked those of its descendants. */
+Holdings model_holdings(size_t context, bool recurses);
+/* Whether a live chunk starts in a range. */
+bool model_has_chunk_within(uintptr_t start, size_t size);
+
 /* A new context, which inherits from its parent. The caller fills in the rest. */
 ModelContext *model_create(size_t slot, size_t parent);
 
 /* Adds a live chunk. Returns a live one that it overlaps, or CHUNK_SLOTS. */
 size_t model_add_chunk(size_t slot, const ModelChunk *chunk);
 void model_free_chunk(size_t slot);
-/* Finds the live chunk whose bytes hold an address. An empty one holds its own. */
+/* Finds the innermost live chunk whose bytes hold an address. An empty one holds its own. */
 bool model_find_occupant(uintptr_t address, ModelChunk *found);
 
-/* A refusal may make any context give up the room that it was carving. */
-void model_note_refusal(void);
+/* Follows a loop that made and freed chunks which the model did not see one by one. */
+void model_note_unlisted_chunks(size_t context);
+/* Abandons the guests, other than those in chunks, whose buffers reach into a range. */
+void model_evict_guests(uintptr_t start, size_t size);
 
 /* Counts an allocation against the plan of injected failure. Returns true if it must fail. */
 bool model_failure_is_due(size_t context);

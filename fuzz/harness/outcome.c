@@ -58,8 +58,15 @@ static bool has_bad_argument(const Request *request) {
 bool is_affordable(const Request *request) {
     if (has_bad_size(request) || has_bad_argument(request) || request->size >= BEYOND_ANY_SUPPLY)
         return true;
-    if (model.contexts[request->context].supply == FROM_MALLOC)
-        return request->size + request->alignment <= LARGEST_TOUCHED;
+    Supply supply = model.contexts[request->context].supply;
+    size_t bytes = request->size + request->alignment;
+    bool is_untouched = HAS_PROBES && !(request->flags & MCXT_ALLOC_ZERO);
+    if (supply == FROM_HEAP && !debug_variant())
+        return request->size <= LARGEST_TOUCHED_ON_HEAP || is_untouched;
+    if (supply == FROM_HEAP && request->size > NEVER_FILLED)
+        return is_untouched && !has_tool() && !run.randomizes && bytes <= 4 * NEVER_FILLED;
+    if (supply == FROM_HEAP || supply == FROM_MALLOC)
+        return bytes <= (supply == FROM_HEAP ? 1 << 20 : LARGEST_TOUCHED);
     return request->size <= LARGEST_TOUCHED || !(request->flags & MCXT_ALLOC_ZERO);
 }
 
@@ -135,12 +142,18 @@ size_t bytes_needed(const ModelContext *context, size_t bytes) {
     if (context->kind == MCXT_KIND_SLAB)
         bytes += context->widest_alignment * (debug_variant() ? 3 : 2);
     /* A size class adds up to an eighth, and a block's bitmaps a thirty-second. */
-    return bytes + (bytes < 2 * MCXT_BUFFER_SIZE ? bytes / 6 : debug_variant() ? bytes / 16 : 0) +
-           OVERHEAD;
+    return bytes +
+           (bytes < 2 * MCXT_BUFFER_SIZE ? bytes / 6
+            : debug_variant()            ? bytes / 16
+                                         : 0) +
+           OVERHEAD +
+           (context->supply != FROM_HEAP ? 0
+            : bytes < 250 << 10          ? 1024
+                                         : 4096);
 }
 
 bool has_cause_to_fail(const ModelContext *supplied, size_t limited, size_t bytes) {
-    if (source.refusals > run.refusals_before || bytes >= BEYOND_ANY_SUPPLY)
+    if (refusals_so_far() > run.refusals_before || bytes >= BEYOND_ANY_SUPPLY)
         return true;
     size_t needed = bytes_needed(supplied, bytes);
     for (; limited != NO_CONTEXT; limited = model.contexts[limited].parent) {
@@ -151,14 +164,12 @@ bool has_cause_to_fail(const ModelContext *supplied, size_t limited, size_t byte
     return supplied->supply == FROM_BUFFER && needed > sure_gap(supplied);
 }
 
-/* Whether the last error names one of the limits above a context. */
-static bool names_a_limit(size_t context) {
-    for (; context != NO_CONTEXT; context = model.contexts[context].parent) {
-        if (model.contexts[context].limit != 0 &&
-            said_as("has a limit of %zu bytes", model.contexts[context].limit))
-            return true;
-    }
-    return false;
+/* The nearest context, from this one up, whose limit the last error names; or NO_CONTEXT. */
+static size_t limiter_named(size_t context) {
+    while (context != NO_CONTEXT &&
+           !said_as("has a limit of %zu bytes", model.contexts[context].limit))
+        context = model.contexts[context].parent;
+    return context;
 }
 
 /* Only a limit that refused is named. */
@@ -167,10 +178,29 @@ static void check_cause_is_named(const Request *request, bool injected) {
     VERIFY(said_as("out of memory: Failed on request of size %zu ", (size_t)arg.size));
     if (injected)
         VERIFY(!said("has a limit"));
-    else if (source.refusals == run.refusals_before && request->size < BEYOND_ANY_SUPPLY &&
+    else if (refusals_so_far() == run.refusals_before && request->size < BEYOND_ANY_SUPPLY &&
              model.contexts[request->context].supply != FROM_BUFFER)
         VERIFY(said("has a limit"));
-    REQUIRE(!said("has a limit") || names_a_limit(request->context));
+    REQUIRE(!said("has a limit") || limiter_named(request->context) != NO_CONTEXT);
+}
+
+/* Before memory is called out, those who share it give up what they hold free. */
+static void check_all_was_tried(const Request *request) {
+    const ModelContext *context = &model.contexts[request->context];
+    size_t root = limiter_named(request->context);
+    if (root == NO_CONTEXT && context->supply == FROM_BUFFER &&
+        refusals_so_far() == run.refusals_before) {
+        root = request->context;
+        while (model.contexts[model.contexts[root].parent].supply_number == context->supply_number)
+            root = model.contexts[root].parent;
+    }
+    audit_trimmed(root);
+    /* A block that was had, but could not be entered in the books, goes back to the cache. */
+    arg.size = bytes_needed(context, request->size) + 4096;
+    if (root == NO_CONTEXT && machine.refusals > 0 && source.refusals == 0 &&
+        (context->supply == FROM_HEAP || context->supply == FROM_MALLOC) &&
+        request->size < BEYOND_ANY_SUPPLY)
+        VERIFY(MemoryContextProcessTotals().cached <= arg.size);
 }
 
 bool check_grant(const Request *request, bool counts_for_injection) {
@@ -181,8 +211,7 @@ bool check_grant(const Request *request, bool counts_for_injection) {
     AGREE(result == NULL);
     if (!injected && result != NULL)
         return true;
-    model_note_refusal();
-    run.was_refused = true;
+    run.was_tight = true;
     size_t bytes = request->size + request->alignment * (debug_variant() ? 2 : 1);
     if (!injected && !has_cause_to_fail(context, request->context, bytes))
         EXPECT(result != NULL);
@@ -191,6 +220,8 @@ bool check_grant(const Request *request, bool counts_for_injection) {
     else
         EXPECT(raised == MCXT_ERROR_OUT_OF_MEMORY);
     check_cause_is_named(request, injected);
+    if (!injected)
+        check_all_was_tried(request);
     if (request->flags & MCXT_ALLOC_NO_OOM)
         check_error_aside(MCXT_ERROR_OUT_OF_MEMORY);
     audit_chunks();

@@ -74,26 +74,32 @@ static size_t slot_of_context(MemoryContext context) {
     return slot;
 }
 
-/*
- * Passes any pointer, unless it is a live chunk that can be freed. Returns true if it is in no live
- * chunk, and the library has said that it may have been freed.
- */
-static bool use_any_pointer(const Operation *op, size_t slot, int offset) {
+bool is_in_abandoned_context(uintptr_t address) {
+    MemoryContext owner = model.has_abandoned ? GetPointerContext((void *)address) : NULL;
+    return owner != NULL && slot_of_context(owner) == NO_CONTEXT;
+}
+
+bool use_any_pointer(const Operation *op, size_t slot, int offset) {
     uintptr_t address = (uintptr_t)chunks[slot] + (uintptr_t)offset;
     ModelChunk occupant;
     bool is_occupied = model_find_occupant(address, &occupant);
-    if (is_occupied && occupant.freeable && occupant.address == address)
+    /* Nothing has told the library that an abandoned context's chunks are dead. */
+    if ((is_occupied && occupant.freeable && occupant.address == address) || address == 0 ||
+        is_in_abandoned_context(address))
         return false;
     MemoryContext owner = GetPointerContext((void *)address);
     const ModelContext *context = &model.contexts[slot_of_context(owner)];
-    REQUIRE(is_occupied ? owner == contexts[occupant.context] : owner == NULL || context->live);
+    REQUIRE(owner == NULL || context->live);
     expect_refusal(op, slot, offset);
-    if (is_occupied) {
+    /* In a chunk that was lent, the pointer may be in one of the guest's blocks, or between them.
+     */
+    if (is_occupied && !occupant.is_lent) {
+        REQUIRE(owner == contexts[occupant.context]);
         check_called_interior(&occupant);
-        return false;
     }
     /* Release does not know where a nofree chunk ends, nor the model where a callback's lies. */
-    if (context->pinned && (!debug_variant() || model.hooks_run != 0) && said("nofree"))
+    if (is_occupied ||
+        (context->pinned && (!debug_variant() || model.hooks_run != 0) && said("nofree")))
         return false;
     EXPECT(said("already freed"));
     if (!debug_variant())
@@ -155,5 +161,31 @@ void op_bad_pointer(Operation *op) {
         use_live_chunk(op, slot);
     else
         use_foreign_pointer(op, slot);
+    audit_chunks();
+}
+
+/* A pointer near a chunk, live or dead, or into a context's own structure. */
+void op_stray_pointer(Operation *op) {
+    const Crowd *crowd = &crowds[arg.slot = op->subject % CROWD_SLOTS];
+    size_t size = 0;
+    if (op->form % 4 == 0 && run.has_crowd[arg.slot] && crowd->count != 0) {
+        arg.count = op->size % crowd->count;
+        size = crowd->members[arg.count].size;
+        STEP(chunks[SPARE_CHUNK] = crowds[arg.slot].members[arg.count].chunk);
+    } else if (op->form % 4 == 3 || model.chunk_count == 0) {
+        arg.context = model_pick_context(op->subject);
+        STEP(chunks[SPARE_CHUNK] = (char *)contexts[arg.context]);
+    } else {
+        arg.chunk = model.chunk_count - 1 - op->subject % model.chunk_count;
+        size = model.chunks[arg.chunk].size;
+        STEP(chunks[SPARE_CHUNK] = chunks[arg.chunk]);
+    }
+    int step = op->form / 4 % 2 ? 1 : op->form / 8 % 2 ? 64 : 8;
+    int from = op->form / 16 % 2 && size < INT32_MAX / 2 ? (int)size / step * step : 0;
+    int offset = from + (int8_t)op->extra * step;
+    /* A context that was damaged on purpose may lie next door. */
+    const Block *block = source_find((void *)((uintptr_t)chunks[SPARE_CHUNK] + (uintptr_t)offset));
+    if (!run.has_wreck || block == NULL || !block->is_buffer)
+        use_any_pointer(op, SPARE_CHUNK, offset);
     audit_chunks();
 }

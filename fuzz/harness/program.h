@@ -54,7 +54,23 @@
     X(more_damage)                                                                                 \
     X(segment_faults)                                                                              \
     X(segment_names)                                                                               \
-    X(segment_ending)
+    X(segment_ending)                                                                              \
+    X(default_source)                                                                              \
+    X(trim)                                                                                        \
+    X(wait)                                                                                        \
+    X(fail_system)                                                                                 \
+    X(allocate_big)                                                                                \
+    X(resize_big)                                                                                  \
+    X(creep)                                                                                       \
+    X(crowd_grow)                                                                                  \
+    X(crowd_thin)                                                                                  \
+    X(crowd_churn)                                                                                 \
+    X(many_children)                                                                               \
+    X(stray_pointer)                                                                               \
+    X(nest)                                                                                        \
+    X(fill_budget)                                                                                 \
+    X(setting)                                                                                     \
+    X(hand_over)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

@@ -5,7 +5,11 @@ static size_t used_bytes(void) { return counters.totalspace - counters.freespace
 
 static void free_chunk(size_t slot) {
     audit_chunk(slot);
+    tools_mark();
     STEP(pfree(chunks[arg.chunk]));
+    tools_check_free(chunks[slot], !run.quarantine_was_set && !run.was_tight &&
+                                       model.chunks[slot].size < LARGEST_TOUCHED &&
+                                       model.chunks[slot].supply != FROM_BUFFER);
     model_free_chunk(slot);
 }
 
@@ -31,11 +35,15 @@ static void free_and_replace(size_t slot) {
     size_t bytes = MemoryContextMemAllocated(contexts[chunk.context], false);
     bool reuses = context->kind != MCXT_KIND_GENERATION && !context->nofree && !debug_variant() &&
                   chunk.alignment == 8 && chunk.size <= 128 && !chunk.was_resized;
+    bool is_planned = context->planned && model.until_failure != 0;
     free_chunk(slot);
-    if (allocate_plainly(chunk.context, chunk.size) && reuses) {
-        arg.size = bytes;
+    bool served = allocate_plainly(chunk.context, chunk.size);
+    arg = (Arguments){.context = chunk.context, .size = bytes};
+    /* A Slab whose slots have been widened uses its narrow ones only when memory is out. */
+    if (reuses && served && (context->kind != MCXT_KIND_SLAB || context->widest_alignment <= 8))
         VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) <= arg.size);
-    }
+    else if (reuses && !served && !is_planned)
+        EXPECT(MemoryContextMemAllocated(contexts[arg.context], false) < arg.size);
 }
 
 void op_free(Operation *op) {
@@ -58,7 +66,7 @@ void op_free_many(Operation *op) {
     size_t left = op->extra == 0 ? count : op->extra % 32;
     for (size_t i = op->subject % 16; i < count && left-- > 0; i += 1 + op->flags % 3) {
         size_t slot = slots[op->form % 2 ? i : count - 1 - i];
-        if (model.chunks[slot].freeable)
+        if (model.chunks[slot].freeable && model.chunks[slot].state == CHUNK_LIVE)
             free_chunk(slot);
     }
 }
@@ -128,7 +136,7 @@ static Request request_for(Operation *op, Form form, const ModelChunk *old) {
 void op_resize(Operation *op) {
     Form form = (Form)(op->form % FORM_COUNT);
     size_t slot = model_pick_chunk(op->subject);
-    if (slot == CHUNK_SLOTS || !model.chunks[slot].freeable)
+    if (slot == CHUNK_SLOTS || !is_resizable(&model.chunks[slot]))
         return;
     ModelChunk old = model.chunks[slot];
     Request request = request_for(op, form, &old);
@@ -138,9 +146,13 @@ void op_resize(Operation *op) {
         request.flags = MCXT_ALLOC_ZERO;
         request.overflows = kept > request.size;
     }
+    size_t copied = old.size < request.size ? old.size : request.size;
+    bool is_on_heap = old.supply == FROM_HEAP && !debug_variant();
     if (!is_affordable(&request) ||
-        (old.size > LARGEST_TOUCHED && request.size > LARGEST_TOUCHED))
+        copied > (is_on_heap ? LARGEST_TOUCHED_ON_HEAP : LARGEST_TOUCHED))
         return;
+    run.work +=
+        copied / 16 + (request.flags & MCXT_ALLOC_ZERO ? request.size % (16 << 20) / 16 : 0);
 
     arg.chunk = slot;
     arg.old_size = kept;
@@ -159,6 +171,7 @@ void op_resize(Operation *op) {
     request.alignment = request.alignment > old.alignment ? request.alignment : old.alignment;
     if (!check_grant(&request, request.size > old.size))
         return;
+    tools_check_resize(result, request.size, old.size, result != chunks[slot]);
     if ((request.flags & MCXT_ALLOC_ZERO) && request.size > kept)
         EXPECT(is_zero((char *)result + arg.old_size, arg.size - arg.old_size));
     arg.size = kept < request.size ? kept : request.size;
@@ -171,4 +184,9 @@ void op_resize(Operation *op) {
     slot = model_vacant_chunk();
     adopt_chunk(slot, &request, !(request.flags & MCXT_ALLOC_NOFREE));
     model.chunks[slot].was_resized = true;
+}
+
+void op_resize_big(Operation *op) {
+    op_resize(&(Operation){op->opcode, op->subject % 16, op->form % FORM_COUNT, op->flags,
+                           op->extra, .size = big_size(op)});
 }

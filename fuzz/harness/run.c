@@ -19,24 +19,40 @@ bool run_recall(size_t seen) {
 bool run_has_budget(void) { return run.work < WORK_BUDGET; }
 
 void attempt(void (*call)(unsigned form), unsigned form) {
-    run.refusals_before = source.refusals;
+    run.refusals_before = refusals_so_far();
+    tools_mark();
     ATTEMPT(call(form));
+}
+
+/* For what only sets the scene, which has no answer to a refusal. */
+static void make_reliable(bool is_reliable) {
+    arg.choice = is_reliable;
+    if (source.failing_request != 0 || machine.until_failure != 0 || machine.address_limit != 0)
+        TRACE("machine.is_reliable = source.is_reliable = arg.choice;");
+    machine.is_reliable = source.is_reliable = is_reliable;
+}
+
+static bool sets_own_scene(Opcode opcode) {
+    return (group_of(opcode) & (DAMAGE | SUNDRIES | OUTSIDERS)) || opcode == OP_wait;
 }
 
 void ensure_top(void) {
     if (model.contexts[TOP].live)
         return;
     ModelContext *top = model_create(TOP, NO_CONTEXT);
+    top->init_block_size = ALLOCSET_DEFAULT_INITSIZE;
     top->max_block_size = ALLOCSET_DEFAULT_MAXSIZE;
+    top->supply = model.default_supply;
+    bool was_reliable = machine.is_reliable;
+    make_reliable(true);
     if (run.rules.avoids_malloc) {
-        STEP(source.is_reliable = true);
         EXPECT(MemoryContextInitExtended(
             &(MemoryContextOptions){.init_block_size = 1024, .source = &resizing_source}));
-        STEP(source.is_reliable = false);
         top->supply = FROM_SOURCE;
         top->supply_number = top->born_at;
     }
     STEP(contexts[TOP] = TopMemoryContext);
+    make_reliable(was_reliable);
     top->bytes = top->first_bytes = MemoryContextMemAllocated(contexts[TOP], false);
 }
 
@@ -48,11 +64,15 @@ const Operation *run_operations(void) {
         Operation *op = &run.program->operations[run.position++];
         if (op->opcode == OP_end_try && run.scopes > 0)
             return op;
-        if (run.rules.ignored >> op->opcode & 1)
+        if (run.rules.ignored & group_of(op->opcode))
             continue;
         if (trace_file != NULL)
             fprintf(trace_file, "/* %s */\n", opcode_name(op->opcode));
+        if (sets_own_scene(op->opcode))
+            make_reliable(true);
         handlers[op->opcode](op);
+        if (sets_own_scene(op->opcode))
+            make_reliable(false);
         ensure_top();
         audit_budgets(op->opcode);
     }
@@ -62,6 +82,8 @@ const Operation *run_operations(void) {
 static void start(void) {
     TRACE("=run");
     STEP(source_restart());
+    STEP(machine_restart());
+    tools_restart();
     STEP(hooks_run = 0);
     STEP(MemoryContextSetDefaultSource(MCXT_SOURCE_MALLOC));
     arg.size = USUAL_QUARANTINE;
@@ -80,6 +102,7 @@ static void start(void) {
 /* Whatever has failed, each context serves a request once nothing stands in its way. */
 static void prove_usable(void) {
     STEP(source_fail(0, false));
+    STEP(machine_fail(0, 0, false), machine.address_limit = 0);
     for (arg.context = TOP; arg.context < CONTEXT_SLOTS; arg.context++) {
         if (model.contexts[arg.context].live && model.contexts[arg.context].limit != 0)
             STEP(MemoryContextSetLimit(contexts[arg.context], 0));
@@ -109,13 +132,15 @@ static void finish(void) {
     arg.count = model.injected;
     VERIFY(MemoryContextFailAllocation(contexts[TOP], 0, false) == arg.count);
     model.until_failure = 0;
-    if (run.rules.source_fails)
+    if (run.rules.source_fails || machine.ever_refused != 0)
         prove_usable();
     audit_everything();
     detach_segment();
 
     /* The current context can't be deleted, so one more is current while the others go. */
+    make_reliable(true);
     STEP(contexts[SPARE_CONTEXT] = AllocSetContextCreate(NULL, "last", ALLOCSET_SMALL_SIZES));
+    make_reliable(false);
     delete_all();
     STEP(mcxt_current_context = NULL);
     STEP(MemoryContextDelete(contexts[SPARE_CONTEXT]));
@@ -124,9 +149,14 @@ static void finish(void) {
     EXPECT(hooks_run == arg.count);
 
     force_cold_paths(false);
-    MemoryContextSetQuarantine(0);
+    STEP(MemoryContextSetQuarantine(0));
     MemoryContextSetRandomize(false);
-    REQUIRE(MemoryContextTrimCache() <= run.cache_limit);
+    arg.size = run.cache_limit;
+    EXPECT(MemoryContextTrimCache() <= arg.size);
+    EXPECT(MemoryContextProcessTotals().in_contexts == 0 &&
+           MemoryContextProcessTotals().cached == 0);
+    if (!model.has_abandoned)
+        tools_check_balance();
     MemoryContextSetCacheLimit(SIZE_MAX);
 }
 

@@ -5,6 +5,7 @@
 #include "fuzz/harness/model.h"
 #include "fuzz/harness/program.h"
 #include "fuzz/harness/script.h"
+#include "fuzz/harness/tools.h"
 
 #ifdef MCXT_PATH_PROBES
 enum { HAS_PROBES = true };
@@ -14,12 +15,24 @@ enum { HAS_PROBES = false };
 
 typedef enum Side { SIDE_INLINE, SIDE_EXPORTED, SIDE_COLD } Side;
 
+/* Each operation is in one group. The first is what every target runs. */
+typedef enum Group {
+    COMMON = 0,
+    BAD_POINTERS = 1,
+    DAMAGE = 2,
+    SOURCE_FAILURES = 4,
+    SUNDRIES = 8, /* these two do not depend on a context's path, or on its source */
+    OUTSIDERS = 16
+} Group;
+
+Group group_of(Opcode opcode);
+
 typedef struct Rules {
     Side side;
     bool compares;      /* the inline side records what it sees, and the others must match it */
-    bool avoids_malloc; /* every block comes from the source or a buffer */
+    bool avoids_malloc; /* every block comes from the source, the heap or a buffer */
     bool source_fails;  /* from the start, as the input's header says */
-    uint64_t ignored;   /* a bit for each opcode that does nothing */
+    unsigned ignored;   /* the groups whose operations do nothing */
 } Rules;
 
 void run_program(Program *program, Rules rules);
@@ -28,18 +41,26 @@ enum { USUAL_QUARANTINE = 16 << 20 };
 
 /* Writing more than this for one request would slow the fuzzers, and show nothing new. */
 enum { LARGEST_TOUCHED = 300 << 10 };
+/* The heap changes its ways at sizes up to 4 MB, and the debug variants at 32 MB. */
+enum { LARGEST_TOUCHED_ON_HEAP = 9 << 20, NEVER_FILLED = 33 << 20 };
 
 typedef struct Run {
     Rules rules;
     Program *program;
     size_t position;
     size_t work;            /* about how many bytes were touched; the run ends when that is many */
-    size_t refusals_before; /* the source's, before the last attempt */
+    size_t refusals_before; /* the source's and the system's, before the last attempt */
     size_t cache_limit;
     size_t quarantine;
     bool quarantine_was_set;
     bool handles_error; /* one was raised and caught just before the last request */
-    bool was_refused; /* a request that fails empties the quarantines first */
+    bool was_tight; /* a limit or a refusal may have trimmed contexts, and emptied quarantines */
+    bool has_waited;
+    bool has_wreck;
+    bool has_crowd[CROWD_SLOTS];
+    size_t heap_bytes; /* in contexts and in the cache, after the last operation */
+    size_t cached_bytes;
+    bool has_scratch; /* a buffer that one context after another is given */
     bool randomizes;
     size_t scopes;
 } Run;
@@ -51,6 +72,12 @@ OPERATIONS(AS_HANDLER)
 
 static inline bool has_tool(void) {
     return debug_variant() && strcmp(mcxt_variant(), "checking") != 0;
+}
+
+static inline size_t refusals_so_far(void) { return source.refusals + machine.refusals; }
+
+static inline bool is_resizable(const ModelChunk *chunk) {
+    return chunk->freeable && !chunk->is_lent;
 }
 
 /* Runs operations until the end of the program or of a PG_TRY scope; returns the latter. */
@@ -92,6 +119,9 @@ size_t alignment_from(unsigned operand);
 /* The operation's size, as it applies to a context. */
 size_t size_for(Operation *op, size_t context);
 
+/* A size near one at which the heap changes its ways. It uses the subject's upper four bits. */
+size_t big_size(const Operation *op);
+
 /* Whether the request can be tried without using much real memory. */
 bool is_affordable(const Request *request);
 /* attempt(), for a request that check_refusal and check_grant will judge. */
@@ -117,12 +147,28 @@ void audit_context(size_t slot);
 void audit_budgets(Opcode last);
 void audit_everything(void);
 
+/* heap.c: what must hold of the memory that is held. */
+
+/* The process's totals add up, and its cache keeps to its bounds. */
+void audit_totals(Opcode last);
+/* The contexts of a subtree have given up every block that holds no chunk. */
+void audit_trimmed(size_t root);
+
 /* Allocates in a context as op_allocate would. Returns whether that gave a chunk. */
 bool allocate_plainly(size_t context, size_t size);
 /* Deletes a context as op_delete would. Returns the error that stopped it, or 0. */
 int delete_context(size_t context);
 /* Passes a pointer near a chunk to the function that the operation's flags choose. */
 void use_pointer(const Operation *op, size_t chunk, int offset);
+/*
+ * The same with any pointer, unless it is a live chunk that can be freed; and checks the refusal.
+ * Returns true if it is in no live chunk, and the library has said that it may have been freed.
+ */
+bool use_any_pointer(const Operation *op, size_t slot, int offset);
+/* Whether the library still takes an address for that of a context which was never deleted. */
+bool is_in_abandoned_context(uintptr_t address);
+/* Follows another thread's releases, which this thread's limit does not bind. */
+void restore_cache_limit(void);
 void detach_segment(void);
 /* Makes the top context, if it has been deleted. */
 void ensure_top(void);

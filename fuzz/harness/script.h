@@ -1,7 +1,8 @@
 /*
  * Statements that both run and, when tracing, print themselves as C, so that a printed program
- * can't drift from what the fuzzer did. A statement may name only the library, stage.h, source.h
- * and the fields of `arg`, which are printed as their values.
+ * can't drift from what the fuzzer did. A statement may name only the library, the stage (stage.h
+ * and the files that it includes or that call themselves more of it) and the fields of `arg`, which
+ * are printed as their values.
  */
 #ifndef FUZZ_SCRIPT_H
 #define FUZZ_SCRIPT_H

@@ -15,6 +15,7 @@ void op_set_limit(Operation *op) {
     STEP(MemoryContextSetLimit(contexts[arg.context], arg.size));
     context->limit = arg.size;
     context->metered |= arg.size != 0;
+    run.was_tight = true;
 }
 
 void op_track_peak(Operation *op) {
@@ -22,6 +23,11 @@ void op_track_peak(Operation *op) {
     STEP(MemoryContextTrackPeak(contexts[arg.context]));
     context->metered = true;
     context->peak = context->bytes;
+}
+
+void restore_cache_limit(void) {
+    arg.size = run.cache_limit;
+    EXPECT(MemoryContextSetCacheLimit(arg.size) == arg.size);
 }
 
 void op_cache(Operation *op) {
@@ -32,6 +38,7 @@ void op_cache(Operation *op) {
     } else {
         EXPECT(MemoryContextTrimCache() <= arg.old_size);
         EXPECT(MemoryContextTrimCache() == 0);
+        VERIFY(MemoryContextProcessTotals().cached == 0);
     }
 }
 

@@ -6,10 +6,18 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
 enum { ARENA_SIZE = 32 << 20, LARGEST_IN_ARENA = 320 << 10, GAP = 32, DIRT = 0xd5 };
 
-/* Absent without ASan. */
-#pragma weak __asan_region_is_poisoned
+/* OSS-Fuzz refuses a build for another sanitizer that so much as names one of ASan's functions. */
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#define IS_POISONED(start, size) (__asan_region_is_poisoned(start, size) != NULL)
+#else
+#define IS_POISONED(start, size) false
+#endif
 
 Source source;
 static Block blocks[MAX_BLOCKS];
@@ -78,6 +86,8 @@ static void record(Block block) {
     blocks[at] = block;
 }
 
+const Block *source_block(size_t rank) { return &blocks[rank]; }
+
 const Block *source_find(const void *address) {
     size_t at = rank_of(address);
     if (at == 0 || (uintptr_t)address - (uintptr_t)blocks[at - 1].start > blocks[at - 1].size)
@@ -103,8 +113,7 @@ static void free_block(void *arg, void *start, size_t size) {
     const Block *block = source_find(start);
     REQUIRE(arg == &source && block != NULL && !block->is_buffer);
     REQUIRE(block->start == start && block->size == size);
-    if (__asan_region_is_poisoned != NULL && size <= LARGEST_IN_ARENA)
-        REQUIRE(__asan_region_is_poisoned(start, size) == NULL);
+    REQUIRE(size > LARGEST_IN_ARENA || !IS_POISONED(start, size));
     size_t at = (size_t)(block - blocks);
     memmove(&blocks[at], &blocks[at + 1], (--source.block_count - at) * sizeof *block);
     source.bytes -= size;
@@ -168,4 +177,4 @@ bool source_covers(const char *start, size_t size) {
     return block != NULL && size <= (size_t)(block->start + block->size - start);
 }
 
-size_t source_offset(const char *address) { return (size_t)(address - arena); }
+size_t source_offset(const char *address) { return (uintptr_t)address - (uintptr_t)arena; }

@@ -56,6 +56,9 @@ void source_fail(size_t nth, bool persistent);
 /* Memory for a context's fixed buffer, skew bytes past a multiple of 16. */
 void *source_lend_buffer(size_t size, size_t skew);
 
+/* The blocks and buffers, in the order of their addresses. */
+const Block *source_block(size_t rank);
+
 /* The block or buffer that holds an address, or NULL. */
 const Block *source_find(const void *address);
 

@@ -11,6 +11,7 @@ char *chunks[CHUNK_SLOTS + SPARE_CHUNKS];
 MemoryCursor cursors[CURSOR_SLOTS];
 MemoryContextOptions options;
 MemoryContextCounters counters;
+size_t trimmed_bytes;
 void *result;
 int raised;
 Hook hooks[HOOK_SLOTS];
@@ -246,13 +247,73 @@ static void *run_visit(void *argument) {
     return NULL;
 }
 
+static void in_new_thread(void *(*function)(void *), void *argument) {
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, function, argument) == 0);
+    pthread_join(thread, NULL);
+}
+
 void visit_thread(int how) {
     Visit visit = {.how = how};
     size_t bytes = source.bytes;
-    pthread_t thread;
-    REQUIRE(pthread_create(&thread, NULL, run_visit, &visit) == 0);
-    pthread_join(thread, NULL);
+    in_new_thread(run_visit, &visit);
     REQUIRE(visit.exited && source.bytes == bytes);
+}
+
+void use_heap_once(size_t size) {
+    MemoryDefaultSource chosen = MemoryContextSetDefaultSource(MCXT_SOURCE_HEAP);
+    MemoryContext context = AllocSetContextCreate(NULL, "brief", ALLOCSET_SMALL_SIZES);
+    MemoryContextSetDefaultSource(chosen);
+    fill(MemoryContextAlloc(context, size), size, 0);
+    MemoryContextDelete(context);
+}
+
+typedef struct Bequest {
+    size_t size;
+    int how;
+    char *chunk;
+} Bequest;
+
+/* With no page for its message, an error still has its code. */
+static void *fail_while_starved(void *argument) {
+    use_heap_once(100);
+    Machine before = machine;
+    machine.is_reliable = false;
+    machine_fail(ALL_CALLS, 1, true);
+    ATTEMPT(pfree(argument));
+    REQUIRE(raised == MCXT_ERROR_INVALID_POINTER && mcxt_error_message()[0] != '\0');
+    REQUIRE(MemoryContextMalloc(contexts[TOP], SIZE_MAX) == NULL);
+    REQUIRE(mcxt_error_code() == MCXT_ERROR_INVALID_SIZE);
+    ATTEMPT(result = palloc_aligned(8, 32, MCXT_ALLOC_NO_OOM));
+    REQUIRE(raised == 0);
+    ATTEMPT(result = palloc(8));
+    REQUIRE(raised == (result != NULL ? 0 : MCXT_ERROR_OUT_OF_MEMORY));
+    machine.is_reliable = before.is_reliable;
+    machine_fail(before.failing_calls, before.until_failure, before.keeps_failing);
+    return NULL;
+}
+
+static void *leave_chunk(void *argument) {
+    Bequest *bequest = argument;
+    fill(bequest->chunk = palloc(bequest->size), bequest->size, 0);
+    if (bequest->how % 2)
+        in_new_thread(fail_while_starved, page_after_a_hole(0));
+    return NULL;
+}
+
+static void *free_dead_threads_chunk(void *chunk) {
+    MemoryContextInit();
+    ATTEMPT(pfree(chunk));
+    REQUIRE(raised == MCXT_ERROR_INVALID_POINTER && said("already freed"));
+    return NULL;
+}
+
+char *chunk_of_dead_thread(size_t size, int how) {
+    Bequest bequest = {size, how, NULL};
+    in_new_thread(leave_chunk, &bequest);
+    if (how >= 2)
+        in_new_thread(free_dead_threads_chunk, bequest.chunk);
+    return bequest.chunk;
 }
 
 #ifdef MCXT_PATH_PROBES

@@ -6,11 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "fuzz/harness/source.h"
+#include "fuzz/harness/machine.h"
 
 /* contexts[NO_CONTEXT] stays NULL. The spare slots are for set-ups that the model does not see. */
 enum { NO_CONTEXT, TOP, CONTEXT_SLOTS = 12, SPARE_CONTEXT = CONTEXT_SLOTS, SPARE_CHILD };
-enum { CHUNK_SLOTS = 200, SPARE_CHUNK = CHUNK_SLOTS, SPARE_CHUNKS = 4 };
+enum { CHUNK_SLOTS = 200, SPARE_CHUNK = CHUNK_SLOTS, SCRATCH = SPARE_CHUNK + 4, SPARE_CHUNKS = 5 };
 enum { HOOK_SLOTS = 16, CURSOR_SLOTS = 2, NAME_COUNT = 8, LONGEST_TEXT = 20000 };
 
 extern MemoryContext contexts[SPARE_CHILD + 1];
@@ -18,6 +18,7 @@ extern char *chunks[CHUNK_SLOTS + SPARE_CHUNKS];
 extern MemoryCursor cursors[CURSOR_SLOTS];
 extern MemoryContextOptions options;
 extern MemoryContextCounters counters;
+extern size_t trimmed_bytes;
 extern const char *const names[NAME_COUNT];
 
 /* The outcome of the last ATTEMPT: what it stored, and the code of its error or 0. */
@@ -114,6 +115,15 @@ char *page_after_a_hole(size_t seed);
 
 /* Uses contexts in a new thread, which exits without deleting them. */
 void visit_thread(int how);
+
+/* Makes and deletes a context on the library's heap, with a chunk of this size. */
+void use_heap_once(size_t size);
+
+/*
+ * Returns the chunk of a thread that has exited. If how is odd, a second thread meanwhile has its
+ * first error while the system refuses memory; from 2 up, a later one tries to free the chunk.
+ */
+char *chunk_of_dead_thread(size_t size, int how);
 
 /* Without the library's probes, these do nothing, and corruption ends the program. */
 void force_cold_paths(bool forced);

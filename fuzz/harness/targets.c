@@ -2,14 +2,40 @@
 
 #include "fuzz/harness/run.h"
 
-#define BIT(name) (UINT64_C(1) << OP_##name)
-#define MISUSES (BIT(bad_pointer) | BIT(damage) | BIT(more_damage) | BIT(describe))
-#define OUTSIDERS                                                                                  \
-    (BIT(fork) | BIT(squat_on_name) | BIT(failing_stream) | BIT(nest_segments) | BIT(segment) |    \
-     BIT(segment_allocate) | BIT(segment_query) | BIT(segment_faults) | BIT(segment_names) |       \
-     BIT(segment_ending))
-/* These do not depend on a context's path, or on its source. */
-#define BYSTANDERS (BIT(thread) | BIT(bad_argument) | BIT(cache) | BIT(report) | OUTSIDERS)
+Group group_of(Opcode opcode) {
+    switch (opcode) {
+    case OP_bad_pointer:
+    case OP_stray_pointer:
+        return BAD_POINTERS;
+    case OP_damage:
+    case OP_more_damage:
+    case OP_describe:
+        return DAMAGE;
+    case OP_fail_source:
+        return SOURCE_FAILURES;
+    case OP_bad_argument:
+    case OP_cache:
+    case OP_setting:
+        return SUNDRIES;
+    case OP_thread:
+    case OP_report:
+    case OP_fork:
+    case OP_squat_on_name:
+    case OP_failing_stream:
+    case OP_nest_segments:
+    case OP_segment:
+    case OP_segment_allocate:
+    case OP_segment_query:
+    case OP_segment_faults:
+    case OP_segment_names:
+    case OP_segment_ending:
+    case OP_fill_budget:
+    case OP_hand_over:
+        return OUTSIDERS;
+    default:
+        return COMMON;
+    }
+}
 
 /* The library must see malloc refuse an absurd size, where a sanitizer would abort. */
 const char *__asan_default_options(void) { return "allocator_may_return_null=1"; }
@@ -26,9 +52,8 @@ void fuzz_paths(const uint8_t *bytes, size_t length) {
     Program program;
     if (!decode_program(bytes, length, &program))
         return;
-    Rules rules = {.compares = true,
-                   .avoids_malloc = true,
-                   .ignored = BIT(damage) | BIT(more_damage) | BIT(describe) | BYSTANDERS};
+    Rules rules = {
+        .compares = true, .avoids_malloc = true, .ignored = DAMAGE | SUNDRIES | OUTSIDERS};
     for (rules.side = SIDE_INLINE; rules.side <= SIDE_COLD; rules.side++) {
         /* In a debug variant the inline functions only call their twins. */
         if (rules.side == SIDE_EXPORTED ? !debug_variant() : rules.side != SIDE_COLD || HAS_PROBES)
@@ -37,16 +62,16 @@ void fuzz_paths(const uint8_t *bytes, size_t length) {
 }
 
 void fuzz_tree(const uint8_t *bytes, size_t length) {
-    run_input(bytes, length, (Rules){.ignored = MISUSES | BIT(fail_source)});
+    run_input(bytes, length, (Rules){.ignored = BAD_POINTERS | DAMAGE | SOURCE_FAILURES});
 }
 
 void fuzz_failure(const uint8_t *bytes, size_t length) {
-    run_input(
-        bytes, length,
-        (Rules){.avoids_malloc = true, .source_fails = true, .ignored = MISUSES | BYSTANDERS});
+    run_input(bytes, length,
+              (Rules){.avoids_malloc = true,
+                      .source_fails = true,
+                      .ignored = BAD_POINTERS | DAMAGE | SUNDRIES | OUTSIDERS});
 }
 
 void fuzz_misuse(const uint8_t *bytes, size_t length) {
-    run_input(bytes, length,
-              (Rules){.ignored = BIT(fail_source) | BIT(thread) | BIT(report) | OUTSIDERS});
+    run_input(bytes, length, (Rules){.ignored = SOURCE_FAILURES | OUTSIDERS});
 }

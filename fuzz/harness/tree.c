@@ -24,6 +24,8 @@ static int release(unsigned form, size_t context) {
     model_enter_try();
     int error = model_leave_try(in_model[form](context));
     expect_error(error);
+    if (error == 0 && form != RESET_CHILDREN && form != DELETE_CHILDREN)
+        tools_check_reset();
     arg.count = model.hooks_run;
     VERIFY(hooks_run == arg.count);
     audit_chunks();
@@ -37,7 +39,7 @@ void op_reset(Operation *op) {
     unsigned form = op->form % 4 % 3;
     if (release(form, context) != 0 || form == RESET_CHILDREN)
         return;
-    /* A block's key, which tells old headers from new ones, repeats after 512 resets. */
+    /* However many resets there are, no old header may come to look like a new one. */
     if (op->flags == 255) {
         arg.context = context;
         arg.count = 496 + op->extra % 32;
@@ -58,6 +60,8 @@ static void switch_to(size_t context) {
 }
 
 void op_switch_to(Operation *op) {
+    if (op->form % 8 < 6 && model.contexts[model_pick_context(op->subject)].is_guest)
+        return;
     if (op->form % 8 != 7) {
         switch_to(op->form % 8 == 6 ? NO_CONTEXT : model_pick_context(op->subject));
         return;
@@ -95,6 +99,10 @@ static void call_set_parent(unsigned parent) {
 void op_set_parent(Operation *op) {
     size_t context = arg.context = model_pick_context(op->subject);
     size_t parent = op->form % 4 == 3 ? NO_CONTEXT : model_pick_context(op->extra);
+    if ((model.contexts[context].is_guest || model.contexts[parent].is_guest) &&
+        parent != NO_CONTEXT &&
+        model.contexts[context].supply_number != model.contexts[parent].supply_number)
+        return;
     int error = model_forbids_move(context, parent);
     if (error == 0 && move_breaks_limit(context, parent))
         error = MCXT_ERROR_OUT_OF_MEMORY;
@@ -114,7 +122,8 @@ void op_label(Operation *op) {
         STEP(MemoryContextSetIdentifier(contexts[arg.context], NULL));
         context->label = NULL;
     } else if (op->form % 4 == 2 && slot != CHUNK_SLOTS && !model.chunks[slot].freeable &&
-               model.chunks[slot].context == arg.context && model.chunks[slot].size > PERIOD) {
+               model.chunks[slot].context == arg.context && model.chunks[slot].size > PERIOD &&
+               !model.chunks[slot].is_lent) {
         /* The pattern has a zero in every period, so the chunk is a string. */
         arg.chunk = slot;
         STEP(MemoryContextSetIdentifier(contexts[arg.context], chunks[arg.chunk]));
@@ -143,6 +152,9 @@ void op_add_callback(Operation *op) {
     Action action = (Action)(op->form % DISARM_PREVIOUS);
     size_t context = model_pick_context(op->subject);
     size_t operand = model_pick_context(op->extra);
+    if (model.contexts[context].is_guest ||
+        (action >= DELETE_OTHER && model.contexts[operand].is_guest))
+        return;
     if (action == ALLOCATE)
         operand = model.contexts[context].chunk_size != 0 ? model.contexts[context].chunk_size
                                                           : op->size % 2048;
@@ -254,5 +266,6 @@ void op_thread(Operation *op) {
         return;
     arg.choice = op->form % 8;
     STEP(visit_thread(arg.choice));
+    restore_cache_limit();
     run.work += 1 << 19;
 }

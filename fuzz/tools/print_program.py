@@ -15,7 +15,9 @@ import minimise
 # Each is included if the program's statements hold this text.
 RUNTIME = {
     "source": "",
+    "machine": "",
     "stage": "",
+    "crowd": "crowd",
     "reports": "report_",
     "segments": "segment",
     "segment_faults": "segment_faults",
