@@ -49,10 +49,22 @@ static mcxt_block *take_large_block(MemoryContext context, size_t size, size_t a
     return block != NULL ? block : take_exact_block(context, size, alignment, flags);
 }
 
+/* Its kind is not in the middle of anything, so the context that asks can be trimmed too. */
+static MCXT_COLD bool reclaim_for_large(MemoryContext context) {
+    size_t held = context->held_bytes;
+    bool freed_any =
+        mcxt_blocks_reclaim(context->methods, context->source, context, context->parent);
+    mcxt_thread_state refused = mcxt_thread;
+    context->methods->trim(context, false);
+    mcxt_thread.refusal = refused.refusal;
+    mcxt_thread.refused_by = refused.refused_by;
+    return freed_any || context->held_bytes != held;
+}
+
 void *mcxt_large_alloc(MemoryContext context, size_t size, size_t alignment, int flags) {
     mcxt_block *block = take_large_block(context, size, block_alignment(alignment), flags);
     if (MCXT_UNLIKELY(block == NULL) &&
-        (!mcxt_blocks_reclaim(context->methods, context->source, context, context->parent) ||
+        (!reclaim_for_large(context) ||
          !(block = take_large_block(context, size, block_alignment(alignment), flags))))
         return NULL;
     block->is_large = true;

@@ -257,12 +257,8 @@ static MCXT_NOINLINE void *alloc_large(allocset *set, size_t size, size_t alignm
         (flags & MCXT_ALLOC_CREEPING) ? NULL : place_large_in_run(set, size, alignment, flags);
     if (chunk != NULL || (chunk = mcxt_large_alloc(context, size, alignment, flags)) != NULL)
         return chunk;
-    size_t held = context->held_bytes;
-    allocset_trim(context, false);
-    chunk = place_large_in_run(set, size, alignment, flags);
-    return chunk != NULL || context->held_bytes == held
-               ? chunk
-               : mcxt_large_alloc(context, size, alignment, flags);
+    /* The refusal has trimmed the set, which may have made a run. */
+    return place_large_in_run(set, size, alignment, flags);
 }
 
 static void *allocset_alloc(MemoryContext context, size_t size, size_t alignment, int flags) {

@@ -45,11 +45,22 @@ static void move_cursor_to(MemoryContext context, mcxt_block *block) {
         retire_block(old);
 }
 
+static void generation_trim(MemoryContext context, bool thorough) {
+    (void)thorough;
+    if (context->current != context->keeper && mcxt_block_used_bytes(context->current) == 0)
+        move_cursor_to(context, context->keeper);
+}
+
 static MCXT_NOINLINE bool generation_make_room(MemoryContext context, size_t room) {
     mcxt_block *block = context->keeper;
     if (block == context->current || block->top != block->start ||
         mcxt_block_capacity(block) < room) {
         block = mcxt_blocks_grow(context, room);
+        /* An empty block that is too small may be what stands in the way. */
+        if (block == NULL && mcxt_block_used_bytes(context->current) == 0) {
+            generation_trim(context, false);
+            block = mcxt_blocks_grow(context, room);
+        }
         if (block == NULL)
             return false;
         restamp(block);
@@ -122,12 +133,6 @@ static void generation_explain(const char *address, const mcxt_block *block,
     /* Padding has no header either, nor has the end of a chunk that shrank. */
     if (finding->what == MCXT_FOUND_NOFREE && !block->is_large && !holds_nofree_chunk(block))
         finding->what = MCXT_FOUND_BETWEEN;
-}
-
-static void generation_trim(MemoryContext context, bool thorough) {
-    (void)thorough;
-    if (context->current != context->keeper && mcxt_block_used_bytes(context->current) == 0)
-        move_cursor_to(context, context->keeper);
 }
 
 static bool generation_is_empty(MemoryContext context) {
