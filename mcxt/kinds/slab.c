@@ -8,8 +8,8 @@
  * A block counts the slots in either as allocated. Any other free puts them back first.
  *
  * A request that needs more alignment than the slots have, or more room (as a watcher's may),
- * widens them until the next reset. Blocks of the narrower slots then serve no more, and go as they
- * empty.
+ * widens them until the next reset. Blocks of the narrower slots then serve only when memory is
+ * out, and go as they empty.
  */
 #include "mcxt/kinds/chunks.h"
 
@@ -243,6 +243,26 @@ static char *take_slot(slab_context *slab) {
     return mcxt_carve(context, slab->stride) + MCXT_HEADER_SIZE;
 }
 
+/* The same from a block of narrower slots, if one is free and wide enough. */
+static MCXT_COLD char *take_narrow_slot(slab_context *slab, size_t stride, size_t alignment) {
+    MCXT_FOR_BLOCKS(block, &slab->base) {
+        slab_block *part = slab_part(block);
+        if (block->is_large || part->free_slots == 0 || part->stride < stride ||
+            part->alignment < alignment)
+            continue;
+        char *chunk = part->freelist;
+        if (chunk != NULL) {
+            part->freelist = mcxt_freelist_next(&slab->base, chunk);
+        } else {
+            chunk = block->top + MCXT_HEADER_SIZE;
+            block->top += part->stride;
+        }
+        set_free_slots(slab, part, part->free_slots - 1);
+        return chunk;
+    }
+    return NULL;
+}
+
 static void *slab_alloc(MemoryContext context, size_t size, size_t alignment, int flags) {
     slab_context *slab = slab_of(context);
     size_t stride = MCXT_HEADER_SIZE + size;
@@ -256,7 +276,7 @@ static void *slab_alloc(MemoryContext context, size_t size, size_t alignment, in
         widen_slots(slab, stride, effective);
     }
     char *chunk = take_slot(slab);
-    if (chunk == NULL)
+    if (MCXT_UNLIKELY(chunk == NULL) && !(chunk = take_narrow_slot(slab, stride, effective)))
         return NULL;
     /* The block knows the stride and the alignment. A nofree chunk's header is not valid at all. */
     uint64_t value = size < MCXT_BUFFER_SIZE ? mcxt_value_for(size, 8) : mcxt_exact_value(0, 8);
