@@ -307,7 +307,7 @@ void op_describe(Operation *op) {
     const ModelContext *context = &model.contexts[chunk->context];
     const Block *block = source_find((void *)chunk->address);
     /* A freed chunk is known for as long as it is in a quarantine. */
-    bool is_freed = chunk->state == CHUNK_FREED && context->live && context->life == chunk->life &&
+    bool is_freed = chunk->state == CHUNK_FREED && !chunk->was_reused && context->live && context->life == chunk->life &&
                     !run.quarantine_was_set && !run.was_tight &&
                     model.freed_space < USUAL_QUARANTINE / 32;
     if (has_tool() || block == NULL || block->is_buffer || chunk->supply != FROM_SOURCE ||
