@@ -143,7 +143,7 @@ static void check_path(Hits hits, bool routine) {
     }
 }
 
-static bool is_freeable(const Request *request) {
+bool is_freeable(const Request *request) {
     const ModelContext *context = &model.contexts[request->context];
     return !(request->flags & MCXT_ALLOC_NOFREE) && !context->nofree &&
            context->kind != MCXT_KIND_BUMP;
@@ -155,6 +155,9 @@ static void check_thrift(size_t slot, size_t bytes_before) {
     const ModelContext *context = &model.contexts[chunk->context];
     if (debug_variant())
         return;
+    /* A thread's first request makes its lane. */
+    if (context->kind == MCXT_KIND_CONCURRENT)
+        bytes_before += context->max_block_size + 2048;
     size_t most = bytes_needed(context, chunk->size + chunk->alignment);
     arg.size =
         bytes_before + (most > context->max_block_size ? most : context->max_block_size + 1023);

@@ -81,6 +81,8 @@ static void audit_emptiness(const ModelContext *context, bool holds_chunks) {
         arg.count = context->kind == MCXT_KIND_SLAB ? 3 : 2;
         if (!debug_variant())
             VERIFY(counters.nblocks <= arg.count);
+    } else if (context->kind == MCXT_KIND_CONCURRENT) {
+        VERIFY(MemoryContextIsEmpty(contexts[arg.context]) || debug_variant());
     } else if (!debug_variant()) {
         /* An AllocSet gives its blocks back unasked, unless they are few. */
         arg.size = context->first_bytes + (1 << 20) + 2 * context->max_block_size;

@@ -32,6 +32,9 @@ static void call_create(unsigned form) {
     else if (arg.choice == MCXT_KIND_BUMP)
         CALL(result = BumpContextCreate(contexts[arg.other], names[arg.slot], arg.min_size,
                                         arg.init_size, arg.max_size));
+    else if (arg.choice == MCXT_KIND_CONCURRENT)
+        CALL(result = ConcurrentContextCreate(contexts[arg.other], names[arg.slot], arg.min_size,
+                                              arg.init_size, arg.max_size));
     else
         CALL(result =
                  SlabContextCreate(contexts[arg.other], names[arg.slot], arg.init_size, arg.size));
@@ -90,7 +93,7 @@ static ModelContext choose_supply(const Operation *op, size_t parent) {
 
 static void set_arguments(const Operation *op) {
     const size_t *row = block_sizes[op->extra % 16];
-    arg.choice = op->form % 4;
+    arg.choice = op->opcode == OP_create_concurrent ? MCXT_KIND_CONCURRENT : op->form % 4;
     arg.slot = op->form / 16 < NAME_COUNT ? 0 : op->form / 16 % NAME_COUNT;
     arg.min_size = row[0] == GIVEN ? op->size : row[0];
     arg.init_size = row[1] == GIVEN ? op->size : row[1];
@@ -152,6 +155,8 @@ static void create(const Operation *op, size_t slot, size_t parent, ModelContext
     context->supply_number = supplied.supply_number;
     context->buffer_size = supplied.buffer_size;
     context->init_block_size = sizes.init_block_size;
+    context->metered = context->kind == MCXT_KIND_CONCURRENT;
+    run.has_concurrent |= context->metered;
     context->is_guest = supplied.is_guest;
     context->guest_buffer = supplied.guest_buffer;
     context->host = supplied.host;
@@ -169,6 +174,12 @@ void op_create(Operation *op) {
         return;
     set_arguments(op);
     create(op, slot, parent, choose_supply(op, parent));
+}
+
+void op_create_concurrent(Operation *op) {
+    /* Its thread would still know the lanes of a context that had been abandoned. */
+    if (op->flags & 8 || !model.contexts[model_pick_context(op->subject % 16)].is_guest)
+        op_create(op);
 }
 
 /* Gives the new context a chunk as its buffer. Returns false if there is none to give. */

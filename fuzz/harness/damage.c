@@ -70,6 +70,9 @@ static void overrun(const Operation *op) {
                                    : -8 + (int)(op->size % 3);
     if (!debug_variant() && !has_header(chunk))
         return;
+    /* A jump out of the report would leave the lock of Concurrent contexts held. */
+    if (debug_variant() && run.has_concurrent)
+        return;
     arg = (Arguments){.chunk = slot, .context = chunk->context, .offset = offset};
     arg.flags = 1 + op->extra % 255;
     STEP(flip(chunks[arg.chunk], arg.offset, arg.flags));
@@ -307,8 +310,8 @@ void op_describe(Operation *op) {
     const ModelContext *context = &model.contexts[chunk->context];
     const Block *block = source_find((void *)chunk->address);
     /* A freed chunk is known for as long as it is in a quarantine. */
-    bool is_freed = chunk->state == CHUNK_FREED && !chunk->was_reused && context->live && context->life == chunk->life &&
-                    !run.quarantine_was_set && !run.was_tight &&
+    bool is_freed = chunk->state == CHUNK_FREED && !chunk->was_reused && context->live &&
+                    context->life == chunk->life && !run.quarantine_was_set && !run.was_tight &&
                     model.freed_space < USUAL_QUARANTINE / 32;
     if (has_tool() || block == NULL || block->is_buffer || chunk->supply != FROM_SOURCE ||
         chunk->is_lent || is_in_abandoned_context(chunk->address) ||

@@ -77,7 +77,9 @@ void op_setting(Operation *op) {
     bool takes_number = meaning.is_number && op->form % 3 != 1;
     bool takes_word = meaning.word >= 0 && op->form % 3 != 0;
     if (op->form % 3 != 2)
-        REQUIRE(value == (takes_number ? meaning.number : takes_word ? (size_t)meaning.word : OTHERWISE));
+        REQUIRE(value == (takes_number ? meaning.number
+                          : takes_word ? (size_t)meaning.word
+                                       : OTHERWISE));
     else if (takes_number || takes_word)
         REQUIRE(value == (takes_number ? meaning.number != 0 : meaning.word % 2 != 0));
     else

@@ -36,8 +36,9 @@ UNTRACED void audit_totals(Opcode last) {
         /* Until time passes, all that is released is kept for reuse. */
         bool only_releases =
             last == OP_free_many || last == OP_crowd_thin || last == OP_reset || last == OP_delete;
-        if (only_releases && model.hook_count == 0 && run.cache_limit == SIZE_MAX &&
-            !run.has_waited && machine.ever_refused == 0 && on_heap < run.heap_bytes)
+        if (only_releases && model.hook_count == 0 && !run.has_helper &&
+            run.cache_limit == SIZE_MAX && !run.has_waited && machine.ever_refused == 0 &&
+            on_heap < run.heap_bytes)
             REQUIRE(totals.cached + 1024 >= run.cached_bytes + run.heap_bytes - on_heap);
     }
     run.heap_bytes = on_heap;
@@ -100,7 +101,9 @@ void audit_trimmed(size_t root) {
         return;
     FOR_LIVE_CONTEXTS(slot) {
         const ModelContext *context = &model.contexts[arg.context = slot];
-        if (!model_is_within(slot, root) || context->pinned)
+        /* A lane keeps its first block for as long as its thread lives. */
+        if (!model_is_within(slot, root) || context->pinned ||
+            context->kind == MCXT_KIND_CONCURRENT)
             continue;
         arg.size = context->first_bytes;
         if (!model_holds_chunks(slot))

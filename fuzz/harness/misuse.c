@@ -40,7 +40,7 @@
     X(ARGUMENT, pchomp(NULL))                                                                      \
     X(ARGUMENT, MemoryContextStrdup(contexts[TOP], NULL))                                          \
     X(ARGUMENT, MemoryContextCreateExtended(NULL, NULL, NULL))                                     \
-    X(ARGUMENT, CREATE_WITH(.kind = MCXT_KIND_BUMP + 1))                                           \
+    X(ARGUMENT, CREATE_WITH(.kind = MCXT_KIND_CONCURRENT + 1))                                     \
     X(ARGUMENT, CREATE_WITH(.chunk_size = 8))                                                      \
     X(ARGUMENT, CREATE_WITH(.buffer_size = 8))                                                     \
     X(ARGUMENT, CREATE_WITH(.buffer = &counters))                                                  \

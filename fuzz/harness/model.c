@@ -218,6 +218,13 @@ UNTRACED bool model_has_chunk_within(uintptr_t start, size_t size) {
     return find_member(start, size, &(ModelChunk){0});
 }
 
+void model_note_request(size_t slot, size_t alignment) {
+    ModelContext *context = &model.contexts[slot];
+    if (alignment > context->widest_alignment && alignment < 1024)
+        context->widest_alignment = alignment;
+    context->used |= context->kind == MCXT_KIND_CONCURRENT;
+}
+
 UNTRACED void model_note_unlisted_chunks(size_t context) {
     model.contexts[context].has_free_space = true;
     for (size_t i = 0; i < model.chunk_count; i++)

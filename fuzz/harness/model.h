@@ -143,6 +143,8 @@ void model_free_chunk(size_t slot);
 /* Finds the innermost live chunk whose bytes hold an address. An empty one holds its own. */
 bool model_find_occupant(uintptr_t address, ModelChunk *found);
 
+/* Follows any valid request, since even one that is refused may widen a Slab, or make a lane. */
+void model_note_request(size_t context, size_t alignment);
 /* Follows a loop that made and freed chunks which the model did not see one by one. */
 void model_note_unlisted_chunks(size_t context);
 /* Abandons the guests, other than those in chunks, whose buffers reach into a range. */

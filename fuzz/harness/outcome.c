@@ -129,7 +129,8 @@ static size_t sure_gap(const ModelContext *supplied) {
             MemoryContextCounters own;
             MemoryContextMemConsumed(contexts[slot], &own);
             taken += MemoryContextMemAllocated(contexts[slot], false);
-            gaps += own.nblocks + (model.contexts[slot].kind == MCXT_KIND_SLAB);
+            gaps += own.nblocks + (model.contexts[slot].kind == MCXT_KIND_SLAB ||
+                                   model.contexts[slot].kind == MCXT_KIND_CONCURRENT);
         }
     }
     return debug_variant() || taken > supplied->buffer_size
@@ -141,6 +142,9 @@ size_t bytes_needed(const ModelContext *context, size_t bytes) {
     /* A Slab's slots are as wide as the most that any request has needed. */
     if (context->kind == MCXT_KIND_SLAB)
         bytes += context->widest_alignment * (debug_variant() ? 3 : 2);
+    /* A lane holds its own structure too. */
+    if (context->kind == MCXT_KIND_CONCURRENT)
+        bytes += OVERHEAD;
     /* A size class adds up to an eighth, and a block's bitmaps a thirty-second. */
     return bytes +
            (bytes < 2 * MCXT_BUFFER_SIZE ? bytes / 6
@@ -194,7 +198,9 @@ static void check_all_was_tried(const Request *request) {
         while (model.contexts[model.contexts[root].parent].supply_number == context->supply_number)
             root = model.contexts[root].parent;
     }
-    audit_trimmed(root);
+    /* What is at or below a Concurrent context may be in another thread's hands. */
+    if (!run.has_concurrent)
+        audit_trimmed(root);
     /* A block that was had, but could not be entered in the books, goes back to the cache. */
     arg.size = bytes_needed(context, request->size) + 4096;
     if (root == NO_CONTEXT && machine.refusals > 0 && source.refusals == 0 &&
@@ -206,8 +212,7 @@ static void check_all_was_tried(const Request *request) {
 bool check_grant(const Request *request, bool counts_for_injection) {
     ModelContext *context = &model.contexts[request->context];
     bool injected = counts_for_injection && model_failure_is_due(request->context);
-    if (request->alignment > context->widest_alignment && request->alignment < 1024)
-        context->widest_alignment = request->alignment;
+    model_note_request(request->context, request->alignment);
     AGREE(result == NULL);
     if (!injected && result != NULL)
         return true;

@@ -58,7 +58,11 @@ static void check_path_in_report(size_t context) {
 
 /* A pointer into a live chunk's bytes. */
 static void check_called_interior(const ModelChunk *chunk) {
-    if (chunk->freeable)
+    /* One thread may not look into another's lane. */
+    if (model.contexts[chunk->context].kind == MCXT_KIND_CONCURRENT && run.has_helper &&
+        said("no live chunk starts"))
+        EXPECT(said("nofree") && said("interior"));
+    else if (chunk->freeable)
         EXPECT(said("it is an interior pointer"));
     else if (model.contexts[chunk->context].kind == MCXT_KIND_BUMP)
         EXPECT(said("not supported by the bump"));

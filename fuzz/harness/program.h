@@ -70,7 +70,9 @@
     X(nest)                                                                                        \
     X(fill_budget)                                                                                 \
     X(setting)                                                                                     \
-    X(hand_over)
+    X(hand_over)                                                                                   \
+    X(create_concurrent)                                                                           \
+    X(elsewhere)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

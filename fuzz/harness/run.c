@@ -1,5 +1,7 @@
 #include "fuzz/harness/run.h"
 
+#include "fuzz/harness/helper.h"
+
 enum { WORK_BUDGET = 1 << 20, MAX_RECORDED = 1 << 14 };
 
 Run run;
@@ -144,6 +146,8 @@ static void finish(void) {
     delete_all();
     STEP(mcxt_current_context = NULL);
     STEP(MemoryContextDelete(contexts[SPARE_CONTEXT]));
+    if (run.has_helper)
+        STEP(helper_end());
     EXPECT(source_is_idle());
     arg.count = model.hooks_run;
     EXPECT(hooks_run == arg.count);

@@ -22,7 +22,8 @@ typedef enum Group {
     DAMAGE = 2,
     SOURCE_FAILURES = 4,
     SUNDRIES = 8, /* these two do not depend on a context's path, or on its source */
-    OUTSIDERS = 16
+    OUTSIDERS = 16,
+    SECOND_THREAD = 32
 } Group;
 
 Group group_of(Opcode opcode);
@@ -57,6 +58,8 @@ typedef struct Run {
     bool was_tight; /* a limit or a refusal may have trimmed contexts, and emptied quarantines */
     bool has_waited;
     bool has_wreck;
+    bool has_helper;
+    bool has_concurrent;
     bool has_crowd[CROWD_SLOTS];
     size_t heap_bytes; /* in contexts and in the cache, after the last operation */
     size_t cached_bytes;
@@ -154,6 +157,8 @@ void audit_totals(Opcode last);
 /* The contexts of a subtree have given up every block that holds no chunk. */
 void audit_trimmed(size_t root);
 
+/* Whether a request gives a chunk that can be freed. */
+bool is_freeable(const Request *request);
 /* Allocates in a context as op_allocate would. Returns whether that gave a chunk. */
 bool allocate_plainly(size_t context, size_t size);
 /* Deletes a context as op_delete would. Returns the error that stopped it, or 0. */

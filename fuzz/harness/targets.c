@@ -13,6 +13,8 @@ Group group_of(Opcode opcode) {
         return DAMAGE;
     case OP_fail_source:
         return SOURCE_FAILURES;
+    case OP_elsewhere:
+        return SECOND_THREAD;
     case OP_bad_argument:
     case OP_cache:
     case OP_setting:
@@ -52,8 +54,9 @@ void fuzz_paths(const uint8_t *bytes, size_t length) {
     Program program;
     if (!decode_program(bytes, length, &program))
         return;
-    Rules rules = {
-        .compares = true, .avoids_malloc = true, .ignored = DAMAGE | SUNDRIES | OUTSIDERS};
+    Rules rules = {.compares = true,
+                   .avoids_malloc = true,
+                   .ignored = DAMAGE | SUNDRIES | OUTSIDERS | SECOND_THREAD};
     for (rules.side = SIDE_INLINE; rules.side <= SIDE_COLD; rules.side++) {
         /* In a debug variant the inline functions only call their twins. */
         if (rules.side == SIDE_EXPORTED ? !debug_variant() : rules.side != SIDE_COLD || HAS_PROBES)

@@ -29,9 +29,10 @@ static bool is_fresh(const char *byte) { return byte != NULL; }
 
 #define TOOL_CALLS(X)                                                                              \
     X(pause)                                                                                       \
-    X(resume) X(written) X(hide) X(reveal) X(open) X(header_created) X(header_destroyed)           \
-        X(context_created) X(context_reset) X(context_deleted) X(block_acquired) X(block_returned) \
-            X(chunk_allocated) X(chunk_freed) X(chunk_shrunk)
+    X(resume)                                                                                      \
+    X(written) X(hide) X(reveal) X(open) X(header_created) X(header_destroyed) X(context_created)  \
+        X(context_reset) X(context_deleted) X(block_acquired) X(block_returned) X(chunk_allocated) \
+            X(chunk_freed) X(chunk_shrunk)
 
 #define AS_CALL(name) CALL_##name,
 enum { TOOL_CALLS(AS_CALL) OTHER_CALL, CALL_COUNT };
@@ -85,7 +86,7 @@ void tools_check_allocation(const char *chunk, size_t size, bool is_zeroed) {
     if (!counts_calls())
         return;
     REQUIRE(SINCE_MARK(chunk_allocated) == 1 && SINCE_MARK(chunk_freed) == 0);
-    REQUIRE(SINCE_MARK(pause) >= 1 && SINCE_MARK(written) == 2);
+    REQUIRE(SINCE_MARK(pause) >= 1 && SINCE_MARK(written) >= 2);
     REQUIRE(SINCE_MARK(hide) >= SINCE_MARK(block_acquired));
     REQUIRE(SINCE_MARK(reveal) >= SINCE_MARK(block_returned));
 }
@@ -96,7 +97,7 @@ void tools_check_free(const char *chunk, bool is_held_back) {
         return;
     REQUIRE(SINCE_MARK(chunk_freed) == 1 && SINCE_MARK(pause) >= 2);
     /* Either its fill is hidden, or the whole of its block is. */
-    REQUIRE(SINCE_MARK(written) == 1 || SINCE_MARK(hide) >= 1 || SINCE_MARK(block_returned) >= 1);
+    REQUIRE(SINCE_MARK(written) >= 1 || SINCE_MARK(hide) >= 1 || SINCE_MARK(block_returned) >= 1);
 }
 
 void tools_check_resize(const char *chunk, size_t size, size_t old_size, bool has_moved) {

@@ -12,12 +12,13 @@ import engines
 import minimise
 
 # What a program needs beside the library, in the order of their dependence.
-# Each is included if the program's statements hold this text.
+# Each is included if the program's statements match this pattern.
 RUNTIME = {
     "source": "",
     "machine": "",
     "stage": "",
-    "crowd": "crowd",
+    "crowd": "crowd|helper",
+    "helper": "helper",
     "reports": "report_",
     "segments": "segment",
     "segment_faults": "segment_faults",
@@ -70,7 +71,7 @@ def as_program(fuzzer: str, data: bytes) -> str:
     runtime = "\n".join(
         (corpus.FUZZ / "harness" / f"{part}.{kind}").read_text()
         for part, sign in RUNTIME.items()
-        if any(sign in line for line in lines)
+        if any(re.search(sign, line) for line in lines)
         for kind in "hc"
     )
     return (
