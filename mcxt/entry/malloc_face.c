@@ -12,6 +12,8 @@ const mcxt_class_entry mcxt_class_table16[] = {MCXT_TABLE64(ENTRY16, 0), ENTRY16
 MCXT_NOINLINE void *mcxt_malloc_slowly(MemoryContext context, size_t size) {
     MemoryContext lane = mcxt_stand_in_for(context);
     void *chunk = lane != NULL ? mcxt_fast_alloc16(lane, size) : NULL;
+    if (chunk != NULL)
+        MCXT_TOOK(MCXT_PATH_FAST);
     return chunk != NULL
                ? chunk
                : mcxt_alloc_checked(context, size, MCXT_MALLOC_ALIGNMENT, MCXT_MALLOC_FLAGS);
