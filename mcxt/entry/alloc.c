@@ -49,8 +49,7 @@ static MCXT_NOINLINE void *alloc_in_new_top(size_t size, int flags) {
 MCXT_INLINE void *allocate(MemoryContext context, size_t size, int flags) {
     MCXT_TOOK(MCXT_PATH_ENTRY);
     void *chunk = MCXT_FORCED_COLD ? NULL : mcxt_fast_alloc(context, size, flags);
-    if (MCXT_UNLIKELY(chunk == NULL) &&
-        (chunk = mcxt_fast_alloc(mcxt_stand_in_for(context), size, flags)) == NULL)
+    if (MCXT_UNLIKELY(chunk == NULL))
         return alloc_slowly(context, size, flags);
     MCXT_TOOK(MCXT_PATH_FAST);
     return chunk;

@@ -31,10 +31,9 @@ static mcxt_slice take_slice(MemoryContext context, uint64_t resets, char *next,
     if (resets != context->resets) {
         mcxt_path path;
         mcxt_path_write(&path, context);
-        mcxt_raise(
-            MCXT_ERROR_INVALID_OPERATION,
-            "MemoryCursorAlloc called on a cursor after a reset or rewind of its context \"%s\"",
-            mcxt_path_text(&path));
+        mcxt_raise(MCXT_ERROR_INVALID_OPERATION,
+                   "MemoryCursorAlloc called on a cursor after a reset of its context \"%s\"%s",
+                   mcxt_path_text(&path), context->methods->rewind != NULL ? ", or a rewind" : "");
     }
     /*
      * The old slice goes back only once nothing can fail: after an error the cursor still has it.

@@ -78,16 +78,6 @@ MCXT_INLINE void mcxt_free_in_block(void *pointer, mcxt_block *block, uint64_t v
         block->context->methods->free(pointer, block, value);
 }
 
-/**
- * The context whose inline path this thread may use in place of a closed one: its lane, if the
- * closed one is the Concurrent context that it used last. Otherwise NULL.
- */
-MCXT_INLINE MemoryContext mcxt_stand_in_for(MemoryContext context) {
-    return !MCXT_FORCED_COLD && context != NULL && context->fast.class_from == mcxt_thread.lane_key
-               ? mcxt_thread.lane
-               : NULL;
-}
-
 /* malloc_face.c */
 
 /** As mcxt_class_table, for chunks that are aligned to 16, at index (size + 7) / 16. */

@@ -10,8 +10,8 @@
 const mcxt_class_entry mcxt_class_table16[] = {MCXT_TABLE64(ENTRY16, 0), ENTRY16(64)};
 
 MCXT_NOINLINE void *mcxt_malloc_slowly(MemoryContext context, size_t size) {
-    MemoryContext lane = mcxt_stand_in_for(context);
-    void *chunk = lane != NULL ? mcxt_fast_alloc16(lane, size) : NULL;
+    bool has_lane = !MCXT_FORCED_COLD && context != NULL && mcxt_has_lane(&context->fast);
+    void *chunk = has_lane ? mcxt_fast_alloc16((MemoryContext)mcxt_last_lane.lane, size) : NULL;
     if (chunk != NULL)
         MCXT_TOOK(MCXT_PATH_FAST);
     return chunk != NULL

@@ -21,6 +21,8 @@ typedef struct concurrent_context {
     mcxt_ring orphans;
 } concurrent_context;
 
+MCXT_THREAD_LOCAL mcxt_lane_hint mcxt_last_lane;
+
 static MCXT_THREAD_LOCAL struct {
     size_t key;
     MemoryContext lane;
@@ -62,8 +64,7 @@ static void leave_all_lanes(void) {
     if (head == NULL)
         return;
     memset(remembered_lanes, 0, sizeof remembered_lanes);
-    mcxt_thread.lane = NULL;
-    mcxt_thread.lane_key = 0;
+    mcxt_last_lane = (mcxt_lane_hint){0};
     mcxt_lock_concurrent();
     while (head->next != head) {
         mcxt_lane *lane = LANE_AT(head->next, in_thread);
@@ -138,8 +139,7 @@ static void *concurrent_alloc(MemoryContext context, size_t size, size_t alignme
     MemoryContext lane = own_lane_in(context);
     if (lane == NULL)
         return NULL;
-    mcxt_thread.lane = lane;
-    mcxt_thread.lane_key = concurrent_of(context)->key;
+    mcxt_last_lane = (mcxt_lane_hint){&lane->fast, ~concurrent_of(context)->key};
     return lane->methods->alloc(lane, size, alignment, flags);
 }
 
@@ -165,7 +165,7 @@ static void concurrent_start(MemoryContext context) {
     mcxt_unlock_concurrent();
 }
 
-/* Its own ranges stay closed. The key lets the entry points use the thread's lane in their place.
+/* Its own ranges stay closed. The key lets the inline path use the thread's lane in their place.
  */
 static void concurrent_open_inline_path(MemoryContext context) {
     context->fast.class_from = concurrent_of(context)->key;

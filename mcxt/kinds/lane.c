@@ -30,7 +30,7 @@ static inline void free_as_owner(char *chunk, mcxt_block *block, uint64_t value)
         mcxt_allocset_methods.free(chunk, block, value);
 }
 
-static mcxt_block *queued_block(MemoryContext context, const char *chunk) {
+static inline mcxt_block *queued_block(MemoryContext context, const char *chunk) {
     mcxt_block *block = mcxt_block_of(context, chunk);
     if (MCXT_UNLIKELY(block == NULL))
         mcxt_damaged_context(context, "a freelist leads out of its context", chunk);
@@ -38,12 +38,10 @@ static mcxt_block *queued_block(MemoryContext context, const char *chunk) {
 }
 
 static void free_queued(MemoryContext context, char *first) {
-    mcxt_block *block = NULL;
     for (char *chunk = first, *next; chunk != NULL; chunk = next) {
         next = mcxt_freelist_next(context, chunk);
         __builtin_prefetch(next, 1);
-        if (block == NULL || !mcxt_within(chunk, block->start, mcxt_block_capacity(block)))
-            block = queued_block(context, chunk);
+        mcxt_block *block = queued_block(context, chunk);
         flip_queued(chunk, block);
         uint64_t value = mcxt_value_before(chunk, block);
         if (MCXT_LIKELY(mcxt_value_is_classed(value) &&
@@ -51,9 +49,7 @@ static void free_queued(MemoryContext context, char *first) {
             continue;
         if (MCXT_UNLIKELY(!block->is_large && !mcxt_value_is_valid(value)))
             mcxt_damaged_context(context, "a chunk on a freelist has a corrupt header", chunk);
-        /* This may release the block. */
         mcxt_allocset_methods.free(chunk, block, value);
-        block = NULL;
     }
 }
 

@@ -20,10 +20,6 @@ typedef struct mcxt_thread_state {
     MemoryContext refused_by; /* the context whose limit that was */
     const void *caller;       /* in a debug variant: the code that last called the library */
     uint64_t last_stamp;
-    /* The lane that the thread last used, and the class_from of the context that it stands in for.
-     */
-    MemoryContext lane;
-    size_t lane_key;
 } mcxt_thread_state;
 
 extern MCXT_HIDDEN MCXT_THREAD_LOCAL mcxt_thread_state mcxt_thread;

@@ -1,7 +1,5 @@
 #include "mcxt/source/address_map.h"
 
-#include "mcxt/source/source.h"
-
 mcxt_block *mcxt_block_search(const void *address, mcxt_block_test test, void *arg) {
     mcxt_block *block = NULL;
     while ((block = mcxt_registry_find(address, block)) != NULL) {
@@ -21,7 +19,7 @@ void mcxt_block_remember(const void *address, mcxt_block *block) {
 
 static bool belongs_to(mcxt_block *block, void *context) { return block->context == context; }
 
-mcxt_block *mcxt_block_of(MemoryContext context, const void *address) {
+mcxt_block *mcxt_block_of_slowly(MemoryContext context, const void *address) {
     mcxt_block *block = context->source == &mcxt_heap_source ? mcxt_heap_map_hint(address) : NULL;
     if (MCXT_LIKELY(block != NULL && block->context == context))
         return block;

@@ -7,6 +7,7 @@
 
 #include "mcxt/source/heap_map.h"
 #include "mcxt/source/registry.h"
+#include "mcxt/source/source.h"
 
 /** Usually the block that holds a chunk, with no lock. It may be NULL, or an outer block. */
 static inline mcxt_block *mcxt_block_hint(const void *address) {
@@ -26,7 +27,17 @@ mcxt_block *mcxt_block_search(const void *address, mcxt_block_test test, void *a
 /** Makes the next hint for this address find this block. Only the block's thread may ask. */
 void mcxt_block_remember(const void *address, mcxt_block *block);
 
+/** The part of mcxt_block_of that is not inline. */
+mcxt_block *mcxt_block_of_slowly(MemoryContext context, const void *address);
+
 /** The block of one context that holds an address, or NULL. */
-mcxt_block *mcxt_block_of(MemoryContext context, const void *address);
+static inline mcxt_block *mcxt_block_of(MemoryContext context, const void *address) {
+    uintptr_t entry = mcxt_heap_map_entry(address);
+    if (MCXT_LIKELY(context->source == &mcxt_heap_source &&
+                    mcxt_heap_map_entry_suits(entry, address) &&
+                    ((mcxt_block *)entry)->context == context))
+        return (mcxt_block *)entry;
+    return mcxt_block_of_slowly(context, address);
+}
 
 #endif

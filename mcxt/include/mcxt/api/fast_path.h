@@ -45,6 +45,19 @@ typedef struct mcxt_fast_state {
     size_t resize_limit; /* the library's own fast paths resize chunks up to this size */
 } mcxt_fast_state;
 
+/** The part of a Concurrent context that this thread last allocated from. */
+typedef struct mcxt_lane_hint {
+    mcxt_fast_state *lane;
+    size_t not_key; /* the complement of that context's class_from, so that 0 matches none */
+} mcxt_lane_hint;
+
+MCXT_API MCXT_THREAD_LOCAL mcxt_lane_hint mcxt_last_lane;
+
+/** Whether that lane stands in for a context, all of whose own ranges are then closed. */
+MCXT_INLINE bool mcxt_has_lane(const mcxt_fast_state *state) {
+    return state->class_from == ~mcxt_last_lane.not_key;
+}
+
 /*
  * Classes step by 8 bytes up to 136. After that there are eight to each doubling, each 8 bytes more
  * than a round number, so that a chunk and its header fill a multiple of 16. These count in words.
@@ -163,6 +176,11 @@ MCXT_INLINE void *mcxt_fast_classed(mcxt_fast_state *state, size_t size) {
     return mcxt_fast_take(state, &mcxt_class_table[index], size, 0);
 }
 
+MCXT_INLINE bool mcxt_gets_class(const mcxt_fast_state *state, size_t size) {
+    return !(__builtin_constant_p(size) && size > MCXT_INLINE_CLASS_LIMIT) &&
+           size - state->class_from < state->class_count;
+}
+
 /** The whole fast path of an allocation. */
 MCXT_INLINE void *mcxt_fast_alloc(MemoryContext context, size_t size, int flags) {
     mcxt_fast_state *state = (mcxt_fast_state *)(void *)context;
@@ -173,10 +191,12 @@ MCXT_INLINE void *mcxt_fast_alloc(MemoryContext context, size_t size, int flags)
     if (__builtin_constant_p(size) && size - 1 >= MCXT_BUFFER_SIZE)
         return NULL;
     if (flags & MCXT_ALLOC_NOFREE) {
-        if (MCXT_LIKELY(size - 1 < state->nofree_limit))
+        if (MCXT_LIKELY(size - 1 < state->nofree_limit) ||
+            (mcxt_has_lane(state) && size - 1 < (state = mcxt_last_lane.lane)->nofree_limit))
             served.chunk = (char *)mcxt_fast_carve(state, size);
-    } else if (!(__builtin_constant_p(size) && size > MCXT_INLINE_CLASS_LIMIT) &&
-               size - state->class_from < state->class_count) {
+    } else if (mcxt_gets_class(state, size) ||
+               (MCXT_UNLIKELY(size - 1 >= state->bump_limit) && mcxt_has_lane(state) &&
+                mcxt_gets_class(state = mcxt_last_lane.lane, size))) {
         served.chunk = (char *)mcxt_fast_classed(state, size);
     } else if (MCXT_LIKELY(size - 1 < state->bump_limit)) {
         served.chunk = (char *)mcxt_fast_carve(state, size);
