@@ -114,7 +114,24 @@ static void *lane_alloc(MemoryContext context, size_t size, size_t alignment, in
     return mcxt_allocset_methods.alloc(context, size, alignment, flags);
 }
 
-/* Another thread can't change what a chunk takes. If the chunk must stay, it may keep its size. */
+/* The end that a chunk no longer needs becomes a chunk of its own, which can then be queued. */
+static MCXT_COLD void *shrink_from_afar(const mcxt_chunk *chunk, size_t size) {
+    mcxt_block *block = chunk->block;
+    if (block->is_large)
+        return mcxt_large_resize(chunk, size, true);
+    uint64_t value = mcxt_exact_value(size, chunk->alignment);
+    char *tail = chunk->pointer + mcxt_value_stride(value);
+    size_t spare = chunk->space - mcxt_value_stride(value);
+    mcxt_header_write(chunk->pointer, block->stamp,
+                      value | (spare == 8 ? MCXT_VALUE_SPARE_WORD : 0));
+    if (spare > 8) {
+        value = mcxt_exact_value(spare - MCXT_HEADER_SIZE, 8);
+        free_from_afar(mcxt_header_write(tail, block->stamp, value), block, value);
+    }
+    return chunk->pointer;
+}
+
+/* Another thread can't give a chunk more room where it lies. */
 static void *lane_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
     if (is_own_lane(chunk->block->context))
         return mcxt_allocset_methods.resize(chunk, size, must_stay);
@@ -122,7 +139,9 @@ static void *lane_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
     if (mcxt_value_is_classed(value) &&
         (must_stay || (size < MCXT_BUFFER_SIZE && mcxt_keeps_class(value, size))))
         return mcxt_header_write(chunk->pointer, chunk->block->stamp, value - chunk->size + size);
-    return must_stay || size == chunk->size ? chunk->pointer : NULL;
+    if (size == chunk->size)
+        return chunk->pointer;
+    return must_stay ? shrink_from_afar(chunk, size) : NULL;
 }
 
 static void lane_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {

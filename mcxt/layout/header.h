@@ -11,6 +11,8 @@
  *
  *     classed  class << 14 | aligned to 16 << 13 | size     the chunk takes its class's stride
  *     exact    1 << 24 | log2(alignment) << 19 | size       it takes its size, rounded up a little
+ *
+ * An exact one with 1 << 25 too takes a word more, which was too little to free when it shrank.
  */
 #ifndef MCXT_LAYOUT_HEADER_H
 #define MCXT_LAYOUT_HEADER_H
@@ -20,6 +22,7 @@
 
 #define MCXT_VALUE_ALIGNED16 ((uint64_t)MCXT_BUFFER_SIZE)
 #define MCXT_VALUE_EXACT (UINT64_C(1) << 24)
+#define MCXT_VALUE_SPARE_WORD (UINT64_C(1) << 25)
 #define MCXT_VALUE_ALIGNMENT_SHIFT 19
 /** One of the many values that are not valid. */
 #define MCXT_NO_VALUE UINT64_MAX
@@ -31,7 +34,8 @@ static inline bool mcxt_value_is_classed(uint64_t value) {
 }
 
 static inline bool mcxt_value_is_valid(uint64_t value) {
-    return mcxt_value_is_classed(value) || value - MCXT_VALUE_EXACT < MCXT_VALUE_EXACT;
+    return mcxt_value_is_classed(value) ||
+           (value & ~MCXT_VALUE_SPARE_WORD) - MCXT_VALUE_EXACT < MCXT_VALUE_EXACT;
 }
 
 static inline size_t mcxt_value_class(uint64_t value) {
@@ -56,7 +60,8 @@ static inline size_t mcxt_value_stride(uint64_t value) {
     if (mcxt_value_is_classed(value))
         return mcxt_class_strides[mcxt_value_class(value)];
     return mcxt_round_up(MCXT_HEADER_SIZE + mcxt_max(mcxt_value_size(value), 1),
-                         mcxt_min(mcxt_value_alignment(value), 16));
+                         mcxt_min(mcxt_value_alignment(value), 16)) +
+           ((value & MCXT_VALUE_SPARE_WORD) ? 8 : 0);
 }
 
 static inline uint64_t mcxt_exact_value(size_t size, size_t alignment) {
