@@ -61,6 +61,9 @@ void mcxt_identify_in_block(const mcxt_block *block, const char *address, mcxt_f
         /* An access just past the sentinel is most likely this chunk's too. */
         if (address < chunk + mcxt_record_extent(&record) + ALIGNOF_BUFFER)
             find_record(block, &record, finding);
+        /* A dead chunk's record may outlive its header, whose place this chunk has taken. */
+        if (record.state == MCXT_LIVE && mcxt_within(address, chunk, mcxt_max(record.size, 1)))
+            break;
     }
 }
 
