@@ -7,6 +7,7 @@ TARGETS = [
     "tree",
     "failure",
     "misuse",
+    "threads",
 ]
 
 LAYOUTS = [
@@ -110,5 +111,5 @@ sh_binary(
         name = tool,
         srcs = ["tools/{}.py".format(tool)],
     )
-    for tool in ("coverage", "distil", "mutate")
+    for tool in ("coverage", "distil", "mutate", "mutate_threads")
 ]

@@ -1,9 +1,10 @@
 # Builds the fuzz targets without Bazel, for build.sh and the coverage and mutation tools. Run it
 # from the repository's root, with OSS-Fuzz's variables set.
 
-TARGETS := paths tree failure misuse
+TARGETS := paths tree failure misuse threads
 LIBRARY := $(filter-out mcxt/bench/% mcxt/examples/% mcxt/test/%,$(wildcard mcxt/*/*.c mcxt/*/*/*.c))
 HARNESS := $(filter-out %/mutator.c,$(wildcard fuzz/harness/*.c))
+STRESS := $(wildcard mcxt/test/concurrent/*.c) $(addprefix mcxt/test/,entry_points.c harness.c support.c)
 FLAGS := -std=c11 -D_GNU_SOURCE -DMCXT_PATH_PROBES -I. -Imcxt/include -pthread -MMD
 
 # Under MSan the checking layout takes its back end, so that recycled chunks are uninitialised.
@@ -35,6 +36,9 @@ $(TARGETS:%=$(OUT)/%$(2)): $(OUT)/%$(2): $(WORK)/$(1)/%.entry.o \
 
 $(OUT)/replay$(2): $(WORK)/$(1)/fuzz/replay.o $$($(1)_OBJECTS)
 	$$(CXX) $$(CXXFLAGS) $$^ -pthread -lrt -o $$@
+
+$(OUT)/stress$(2): $(patsubst %.c,$(WORK)/$(1)/%.o,$(LIBRARY) $(STRESS))
+	$$(CXX) $$(CXXFLAGS) $$^ -pthread -lrt -lcmocka -o $$@
 
 -include $$(wildcard $$($(1)_OBJECTS:.o=.d))
 endef

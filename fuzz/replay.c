@@ -13,6 +13,7 @@ static Target *target_named(const char *name) {
            : strcmp(name, "tree") == 0    ? fuzz_tree
            : strcmp(name, "failure") == 0 ? fuzz_failure
            : strcmp(name, "misuse") == 0  ? fuzz_misuse
+           : strcmp(name, "threads") == 0 ? fuzz_threads
                                           : NULL;
 }
 
@@ -60,7 +61,7 @@ int main(int count, char **arguments) {
         char *path = arguments[i];
         Target *target = target_named(strsep(&path, "="));
         if (target == NULL || path == NULL) {
-            fprintf(stderr, "usage: replay {paths|tree|failure|misuse}=FILE.hex...\n");
+            fprintf(stderr, "usage: replay {paths|tree|failure|misuse|threads}=FILE.hex...\n");
             return 2;
         }
         inputs += replay_file(target, path);

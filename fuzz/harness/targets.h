@@ -17,4 +17,7 @@ void fuzz_failure(const uint8_t *bytes, size_t length);
 /* Every planted bad pointer and overrun must be reported, and nothing else. */
 void fuzz_misuse(const uint8_t *bytes, size_t length);
 
+/* Under any schedule, threads in a Concurrent context must lose nothing and keep to its limit. */
+void fuzz_threads(const uint8_t *bytes, size_t length);
+
 #endif

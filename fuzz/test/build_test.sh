@@ -12,7 +12,7 @@ fixed_layout=()
 if setarch -R true 2>/dev/null; then
     fixed_layout=(setarch -R)
 fi
-for name in {paths,tree,failure,misuse}{,_checking}; do
+for name in {paths,tree,failure,misuse,threads}{,_checking}; do
     symbols=$(nm "$OUT/$name")
     grep -q cxxflags_were_used <<<"$symbols"
     python3 -m zipfile -e "$OUT/${name}_seed_corpus.zip" "$WORK/$name"

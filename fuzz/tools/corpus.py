@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 FUZZ = Path(__file__).resolve().parent.parent
-TARGETS = ["paths", "tree", "failure", "misuse"]
+TARGETS = ["paths", "tree", "failure", "misuse", "threads"]
 FUZZERS = [target + layout for target in TARGETS for layout in ("", "_checking")]
 HEADER_BYTES = 2
 OPERATION_BYTES = 8
@@ -82,7 +82,10 @@ def write_seeds(out: Path) -> None:
             for data in sorted(set(committed(target_of(fuzzer)))):
                 archive.writestr(name_of(data), data)
         (out / f"{fuzzer}.dict").write_text(dictionary())
-        (out / f"{fuzzer}.options").write_text(f"[libfuzzer]\nmax_len = {LONGEST_INPUT}\n")
+        options = f"[libfuzzer]\nmax_len = {LONGEST_INPUT}\n"
+        # ASan keeps a record of every thread for ever, which would pass for memory running out.
+        options += "runs = 500000\n" if target_of(fuzzer) == "threads" else ""
+        (out / f"{fuzzer}.options").write_text(options)
 
 
 if __name__ == "__main__":

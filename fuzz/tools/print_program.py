@@ -83,7 +83,9 @@ def as_program(fuzzer: str, data: bytes) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="//fuzz:print", description=__doc__)
-    parser.add_argument("target", choices=corpus.FUZZERS)
+    # A schedule has no form in plain C.
+    printable = [name for name in corpus.FUZZERS if corpus.target_of(name) != "threads"]
+    parser.add_argument("target", choices=printable)
     parser.add_argument("input", help="a file, or a line of a corpus")
     arguments = parser.parse_args()
     try:

@@ -132,7 +132,8 @@ class Campaign:
         else:
             print(again.stderr.partition("\nRunning: ")[2].partition("\n")[2])
         print(f"To reproduce:   ci/bazelw run //fuzz:{binary.name} -- {saved}")
-        print(f"To see it as C: ci/bazelw run //fuzz:print -- {turn.fuzzer} {saved}")
+        if corpus.target_of(turn.fuzzer) != "threads":
+            print(f"To see it as C: ci/bazelw run //fuzz:print -- {turn.fuzzer} {saved}")
         print(f"Once it is fixed, add this line to fuzz/corpus/findings.hex:\n{data.hex()}")
 
 

@@ -6,6 +6,7 @@ MCXT_THREAD_LOCAL size_t mcxt_probe_hits[MCXT_PATH_COUNT];
 void (*mcxt_probe_on_fatal)(const char *report);
 bool (*mcxt_probe_refuses)(mcxt_probe_call call, size_t size);
 void (*mcxt_probe_yield)(void);
+void (*mcxt_probe_on_lock)(unsigned name, bool is_taking);
 uint64_t mcxt_probe_clock;
 void *(*mcxt_probe_mmap)(void *start, size_t size, int access, int flags, int file, long at);
 int (*mcxt_probe_munmap)(void *start, size_t size);

@@ -34,6 +34,8 @@ extern void (*mcxt_probe_on_fatal)(const char *report);
 extern bool (*mcxt_probe_refuses)(mcxt_probe_call call, size_t size);
 /** If set, is called wherever another thread might get in between two steps. */
 extern void (*mcxt_probe_yield)(void);
+/** If set, is called before a thread takes one of the locks, and after it has released one. */
+extern void (*mcxt_probe_on_lock)(unsigned name, bool is_taking);
 /** Unless it is 0, the time in milliseconds. */
 extern uint64_t mcxt_probe_clock;
 /** If set, these are called in place of the system's own, so that addresses can be repeated. */
@@ -55,6 +57,8 @@ extern void (*mcxt_probe_on_tool)(const char *function);
 #define MCXT_REFUSED(call, size) (mcxt_probe_refuses != NULL && mcxt_probe_refuses(call, size))
 #define MCXT_PROBE_CLOCK mcxt_probe_clock
 #define MCXT_PROBE_YIELD() (mcxt_probe_yield != NULL ? mcxt_probe_yield() : (void)0)
+#define MCXT_PROBE_LOCK(name, is_taking)                                                           \
+    (mcxt_probe_on_lock ? mcxt_probe_on_lock(name, is_taking) : (void)0)
 #define MCXT_FORCED_COLD mcxt_probe_force_cold
 #define MCXT_TOOK(path) ((void)mcxt_probe_hits[path]++)
 #define MCXT_PROBE_FATAL(report) (mcxt_probe_on_fatal ? mcxt_probe_on_fatal(report) : (void)0)
@@ -65,6 +69,7 @@ extern void (*mcxt_probe_on_tool)(const char *function);
 #define MCXT_REFUSED(call, size) false
 #define MCXT_PROBE_CLOCK 0
 #define MCXT_PROBE_YIELD() ((void)0)
+#define MCXT_PROBE_LOCK(name, is_taking) ((void)0)
 #define MCXT_FORCED_COLD false
 #define MCXT_TOOK(path) ((void)0)
 #define MCXT_PROBE_FATAL(report) ((void)0)

@@ -1,5 +1,7 @@
 #include "mcxt/blocks/budget.h"
 
+#include "mcxt/base/probe.h"
+
 /* A query that has to visit more contexts than this leaves an accountant for the next one. */
 #define LONGEST_REPEATED_WALK 32
 
@@ -70,6 +72,7 @@ size_t mcxt_accountants_allowance(MemoryContext accountant, size_t needed) {
 bool mcxt_accountants_charge(MemoryContext accountant, size_t bytes) {
     bool locked = lock_accountants(accountant);
     bool is_allowed = mcxt_allowance(accountant, bytes) >= bytes;
+    MCXT_PROBE_YIELD();
     if (is_allowed)
         add_to_sums(accountant, bytes);
     mcxt_unlock_concurrent_if(locked);

@@ -11,6 +11,7 @@
 
 #include <stdatomic.h>
 
+#include "mcxt/base/probe.h"
 #include "mcxt/kinds/allocset.h"
 
 /** A place in a circular list. */
@@ -47,6 +48,7 @@ static inline void mcxt_ring_clear(mcxt_ring *ring) { ring->next = ring->previou
 
 static inline void mcxt_ring_add(mcxt_ring *head, mcxt_ring *place) {
     *place = (mcxt_ring){head->next, head};
+    MCXT_PROBE_YIELD();
     head->next = head->next->previous = place;
 }
 

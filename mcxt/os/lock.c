@@ -2,14 +2,22 @@
 
 #include <pthread.h>
 
+#include "mcxt/base/probe.h"
+
 /* Each has a cache line to itself. */
 __extension__ static struct {
     _Alignas(64) pthread_mutex_t mutex;
 } locks[MCXT_LOCK_COUNT] = {[0 ... MCXT_LOCK_COUNT - 1] = {PTHREAD_MUTEX_INITIALIZER}};
 
-void mcxt_lock(mcxt_lock_name name) { pthread_mutex_lock(&locks[name].mutex); }
+void mcxt_lock(mcxt_lock_name name) {
+    MCXT_PROBE_LOCK(name, true);
+    pthread_mutex_lock(&locks[name].mutex);
+}
 
-void mcxt_unlock(mcxt_lock_name name) { pthread_mutex_unlock(&locks[name].mutex); }
+void mcxt_unlock(mcxt_lock_name name) {
+    pthread_mutex_unlock(&locks[name].mutex);
+    MCXT_PROBE_LOCK(name, false);
+}
 
 static MCXT_THREAD_LOCAL unsigned concurrent_depth;
 
