@@ -16,6 +16,7 @@ void machine_fail(int calls, size_t nth, bool persistent) {
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "fuzz/harness/schedule.h"
 #include "mcxt/base/probe.h"
 
 #define ZONE_SIZE ((size_t)8 << 30)
@@ -202,7 +203,9 @@ void machine_restart(void) {
     machine = (Machine){0};
 }
 
+BEGIN_BY_TURNS
 void machine_wait(size_t milliseconds) { mcxt_probe_clock += milliseconds; }
+END_BY_TURNS
 
 UNTRACED size_t machine_resident(void) {
     static unsigned char pages[4096];

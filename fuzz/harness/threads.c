@@ -4,7 +4,7 @@
  *
  *   opcode   a deed, modulo their number      subject   the thread, and the one it yields to
  *   form     the first slot                   flags     when it yields: first, and then how often
- *   extra    how many slots                   size      as usual, up to LARGEST
+ *   extra    how many slots, or a huge one    size      as usual, up to LARGEST
  *
  * The header's second byte chooses the source, the block sizes and a limit.
  */
@@ -63,6 +63,12 @@ static void give_block(void *unused, void *block, size_t size) {
     (void)unused;
     atomic_fetch_sub_explicit(&play.source_bytes, size, memory_order_relaxed);
     free(block);
+}
+
+static void *resize_block(void *unused, void *block, size_t old_size, size_t size) {
+    (void)unused;
+    atomic_fetch_add_explicit(&play.source_bytes, size - old_size, memory_order_relaxed);
+    return realloc(block, size);
 }
 
 /* Each slot's chunk is filled with a byte of its own, so chunks that overlap spoil each other. */
@@ -127,6 +133,7 @@ static void use_slot(Slot *slot, Deed deed, size_t size) {
         resize_slot(slot, size);
     if (deed == ASK && slot->chunk != NULL)
         REQUIRE(GetMemoryChunkContext(slot->chunk) == play.shared &&
+                GetPointerContext(slot->chunk + slot->size / 2) == play.shared &&
                 GetMemoryChunkUsableSize(slot->chunk) >= slot->size);
     atomic_fetch_add_explicit(&slot->passes, 1, memory_order_release);
     slot->is_taken = false;
@@ -134,6 +141,7 @@ static void use_slot(Slot *slot, Deed deed, size_t size) {
 
 static void toggle_child(MemoryContext *child, size_t size) {
     if (*child != NULL) {
+        MemoryContextSetParent(*child, size % 2 == 0 ? play.shared : NULL);
         MemoryContextDelete(*child);
         *child = NULL;
         return;
@@ -193,7 +201,8 @@ static void meet(unsigned actor, unsigned form) {
 }
 
 static void do_deed(unsigned actor, Deed deed, const Operation *operation) {
-    size_t size = operation->size % LARGEST;
+    bool is_huge = operation->extra == UINT8_MAX - LONGEST_RUN + 1;
+    size_t size = operation->size % LARGEST * (is_huge ? 64 : 1);
     if (deed == MEET) {
         meet(actor, operation->form);
     } else if (deed == CHILD) {
@@ -202,7 +211,12 @@ static void do_deed(unsigned actor, Deed deed, const Operation *operation) {
         for (size_t i = 0; i <= operation->extra % LONGEST_RUN; i++)
             use_slot(&play.slots[(operation->form + i) % SLOTS], deed, size);
     }
+    if (deed == ASK && operation->form % 4 == 1)
+        machine_wait(600);
+    if (deed == ASK && operation->form % 4 == 2)
+        MemoryContextTrimCache();
     if (deed == ASK) {
+        REQUIRE(MemoryContextProcessTotals().in_contexts <= PTRDIFF_MAX);
         size_t held = MemoryContextMemAllocated(play.shared, true);
         size_t peak = MemoryContextMemPeak(play.shared);
         size_t most = play.limit != 0 ? play.limit : PTRDIFF_MAX;
@@ -247,7 +261,8 @@ static bool act(unsigned actor) {
 }
 
 static void set_stage(unsigned choices, bool has_limit) {
-    static const MemoryBlockSource source = {.allocate = take_block, .free = give_block};
+    static const MemoryBlockSource source = {
+        .allocate = take_block, .free = give_block, .resize = resize_block};
     static _Alignas(16) char buffer[BUFFER_SIZE];
     MemoryContextOptions options = {.init_block_size = 1024};
     if (choices % SUPPLIES == BY_SOURCE)

@@ -24,8 +24,10 @@ import minimise
 
 # An engine's counters would race, so the target only replays its corpus.
 FLAGS = "-O1 -fsanitize=thread"
-# What the threads of one Concurrent context share. Shared memory has locks and tests of its own.
+# What the threads of one Concurrent context share. Shared memory has locks and tests of its own,
+# and the judges change no setting of the process while threads run.
 LAYERS = ("blocks", "debug", "kinds", "source", "tree")
+SETTINGS = ("built_in.c", "settings.c")
 TIMEOUT = 120
 LOCK = re.compile(r"\bmcxt_lock(_concurrent)?\((\w*)\);")
 LINE_EDITS = {
@@ -126,6 +128,7 @@ def main() -> int:
     parser.add_argument("only", nargs="*", help="the files to keep to")
     arguments = parser.parse_args()
     files = [file for file in make.library_files(make.ROOT) if file.parts[1] in LAYERS]
+    files = [file for file in files if file.name not in SETTINGS]
     files = [file for file in files if not arguments.only or str(file) in arguments.only]
     mutants = [mutant for file in files for mutant in mutants_of(make.ROOT, file)]
     if not mutants:

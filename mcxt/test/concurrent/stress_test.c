@@ -37,6 +37,7 @@ static char *replace(char *chunk, uint64_t *state) {
     if (chunk != NULL) {
         size_t old_size = checked_size(chunk);
         REQUIRE(GetMemoryChunkContext(chunk) == stressed);
+        REQUIRE(choice != 3 || GetPointerContext(chunk + old_size / 2) == stressed);
         if (choice == 0) {
             char *resized = repalloc_extended(chunk, size, MCXT_ALLOC_NO_OOM);
             if (resized == NULL)
@@ -65,6 +66,14 @@ static void use_a_child(uint64_t *state) {
     MemoryContextDelete(child);
 }
 
+static void use_the_heap(void) {
+    char *chunk = MemoryContextMalloc(stressed, MB);
+    char *grown = chunk != NULL ? MemoryContextRealloc(stressed, chunk, 3 * MB) : NULL;
+    pfree(grown != NULL ? grown : chunk);
+    REQUIRE(MemoryContextProcessTotals().in_contexts <= PTRDIFF_MAX);
+    MemoryContextTrimCache();
+}
+
 /* Thread 0 stands for the owner of the tree above. The others stop at different times. */
 static void stress(size_t number, void *above) {
     uint64_t state = 1 + number + THREADS * wave;
@@ -78,6 +87,8 @@ static void stress(size_t number, void *above) {
         if (step % 64 != 0)
             continue;
         use_a_child(&state);
+        if (step % 1024 == 0)
+            use_the_heap();
         REQUIRE(MemoryContextMemAllocated(stressed, false) > 0);
         if (number == 0) {
             pfree(MemoryContextAllocExtended(above, some_size(&state), MCXT_ALLOC_NO_OOM));
@@ -110,6 +121,11 @@ TEST(threads_share_a_tight_budget) { run_waves((MemoryContextOptions){0}, 400 * 
 
 TEST(threads_share_a_buffer) {
     run_waves((MemoryContextOptions){.buffer = palloc(MB), .buffer_size = MB}, 0);
+}
+
+TEST(threads_share_malloc) {
+    MemoryContextSwitchTo(create_from(FROM_MALLOC, MCXT_KIND_ALLOCSET, 0));
+    run_waves((MemoryContextOptions){0}, 0);
 }
 
 static void *allocate_and_exit(void *ready) {
