@@ -30,7 +30,8 @@
 #undef _FEATURES_H
 #include <features.h>
 
-/* So do these, which hold nothing that can't be declared twice. musl's dlfcn.h is whole by default.
+/*
+ * So do these, which hold nothing that can't be declared twice. musl's dlfcn.h is whole by default.
  */
 #undef _SYS_MMAN_H
 #if defined(__GLIBC__) || !defined(_BSD_SOURCE)
