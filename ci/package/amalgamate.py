@@ -30,6 +30,16 @@ OPENS_CONDITION = re.compile(r"\s*#\s*if")
 CLOSES_CONDITION = re.compile(r"\s*#\s*endif")
 OWN_MACRO = re.compile(r"\s*#\s*define\s+([A-Za-z]\w*)")
 INCLUDE_GUARD = re.compile(r"^#ifndef (\w+)\n#define \1\n", re.MULTILINE)
+RENAME = re.compile(r"^#define (\w+) mcxt_\1\n", re.MULTILINE)
+
+
+def place_renames(header: str) -> str:
+    """Moves each `#define NAME mcxt_NAME` to NAME's declaration, so the API opens the header."""
+    for rename in RENAME.finditer(header):
+        declaration = re.compile(rf"^(?=MCXT_API [^(;]*\b{rename[1]}\()", re.MULTILINE)
+        if len(declaration.findall(header)) == 1:
+            header = declaration.sub(rename[0], header.replace(rename[0], "", 1))
+    return header
 
 
 class Joiner:
@@ -83,7 +93,7 @@ class Joiner:
     def headers(self) -> dict[str, str]:
         """Returns each header at the top of the public folder, by name, joined with its parts."""
         return {
-            os.path.basename(path): BANNER + self.expand(path, set())
+            os.path.basename(path): BANNER + place_renames(self.expand(path, set()))
             for path in self.public_headers
         }
 
@@ -107,7 +117,7 @@ class Joiner:
 def main(output: str, *paths: str) -> None:
     joiner = Joiner(paths)
     present: set[str] = set()
-    header = joiner.expand(f"{HEADER_FOLDER}/mcxt.h", present)
+    header = place_renames(joiner.expand(f"{HEADER_FOLDER}/mcxt.h", present))
     source = joiner.source([path for path in paths if path.endswith(".c")], present)
     Path(output, "mcxt.h").write_text(BANNER + header, "utf-8")
     start = BANNER + SOURCE_START + GNU_SOURCE.read_text("utf-8") + '\n#include "mcxt.h"\n'

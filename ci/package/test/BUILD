@@ -47,6 +47,7 @@ sh_test(
             "//ci/package:install",
         ],
         "find_package_test": ["//ci/package:install"],
+        "header_test": ["//ci/package:install"],
         "install_test": [
             "pg_query.c",
             "unload.c",

@@ -5,60 +5,31 @@
 #ifndef MCXT_API_ALLOC_H
 #define MCXT_API_ALLOC_H
 
-#include "fast_path.h"
-
-/** The exported twins of the inline functions below, for other languages. */
-MCXT_API void *mcxt_palloc(size_t size);
-MCXT_API void *mcxt_palloc0(size_t size);
-MCXT_API void *mcxt_palloc_extended(size_t size, int flags);
-MCXT_API void *mcxt_palloc_nofree(size_t size);
-MCXT_API void *mcxt_palloc0_nofree(size_t size);
-MCXT_API void *mcxt_MemoryContextAlloc(MemoryContext context, size_t size);
-MCXT_API void *mcxt_MemoryContextAllocZero(MemoryContext context, size_t size);
-MCXT_API void *mcxt_MemoryContextAllocExtended(MemoryContext context, size_t size, int flags);
-MCXT_API size_t mcxt_add_size(size_t a, size_t b);
-MCXT_API size_t mcxt_mul_size(size_t a, size_t b);
+#include "types.h"
 
 /** Allocates in the current context. */
-MCXT_INLINE void *palloc(size_t size) {
-    MCXT_FAST_OR(mcxt_current_context, size, 0, mcxt_palloc(size));
-}
+MCXT_INLINE void *palloc(size_t size);
 
 /** Allocates zeroed memory in the current context. */
-MCXT_INLINE void *palloc0(size_t size) {
-    MCXT_FAST_OR(mcxt_current_context, size, MCXT_ALLOC_ZERO, mcxt_palloc0(size));
-}
+MCXT_INLINE void *palloc0(size_t size);
 
 /** Allocates in the current context, with MCXT_ALLOC_ flags. */
-MCXT_INLINE void *palloc_extended(size_t size, int flags) {
-    MCXT_FAST_OR(mcxt_current_context, size, flags, mcxt_palloc_extended(size, flags));
-}
+MCXT_INLINE void *palloc_extended(size_t size, int flags);
 
 /** Allocates a chunk that lives until reset. It has no header, and can't be freed or resized. */
-MCXT_INLINE void *palloc_nofree(size_t size) {
-    MCXT_FAST_OR(mcxt_current_context, size, MCXT_ALLOC_NOFREE, mcxt_palloc_nofree(size));
-}
+MCXT_INLINE void *palloc_nofree(size_t size);
 
 /** As palloc_nofree, zeroed. */
-MCXT_INLINE void *palloc0_nofree(size_t size) {
-    MCXT_FAST_OR(mcxt_current_context, size, MCXT_ALLOC_NOFREE | MCXT_ALLOC_ZERO,
-                 mcxt_palloc0_nofree(size));
-}
+MCXT_INLINE void *palloc0_nofree(size_t size);
 
 /** Allocates in the given context. */
-MCXT_INLINE void *MemoryContextAlloc(MemoryContext context, size_t size) {
-    MCXT_FAST_OR(context, size, 0, mcxt_MemoryContextAlloc(context, size));
-}
+MCXT_INLINE void *MemoryContextAlloc(MemoryContext context, size_t size);
 
 /** Allocates zeroed memory in the given context. */
-MCXT_INLINE void *MemoryContextAllocZero(MemoryContext context, size_t size) {
-    MCXT_FAST_OR(context, size, MCXT_ALLOC_ZERO, mcxt_MemoryContextAllocZero(context, size));
-}
+MCXT_INLINE void *MemoryContextAllocZero(MemoryContext context, size_t size);
 
 /** Allocates in the given context, with MCXT_ALLOC_ flags. */
-MCXT_INLINE void *MemoryContextAllocExtended(MemoryContext context, size_t size, int flags) {
-    MCXT_FAST_OR(context, size, flags, mcxt_MemoryContextAllocExtended(context, size, flags));
-}
+MCXT_INLINE void *MemoryContextAllocExtended(MemoryContext context, size_t size, int flags);
 
 /** Allocates up to MaxAllocHugeSize bytes in the given context. */
 MCXT_API void *MemoryContextAllocHuge(MemoryContext context, size_t size);
@@ -83,26 +54,10 @@ MCXT_API void *MemoryContextCalloc(MemoryContext context, size_t count, size_t s
 MCXT_API bool MemoryContextSetNoFree(MemoryContext context, bool nofree);
 
 /** Returns a + b, or raises an error if that overflows. */
-MCXT_INLINE size_t add_size(size_t a, size_t b) {
-    size_t sum;
-    return MCXT_UNLIKELY(__builtin_add_overflow(a, b, &sum)) ? mcxt_add_size(a, b) : sum;
-}
+MCXT_INLINE size_t add_size(size_t a, size_t b);
 
 /** Returns a * b, or raises an error if that overflows. */
-MCXT_INLINE size_t mul_size(size_t a, size_t b) {
-    size_t product;
-    return MCXT_UNLIKELY(__builtin_mul_overflow(a, b, &product)) ? mcxt_mul_size(a, b) : product;
-}
-
-/* Private: mul_size for a count that may be wider than size_t, and must not be cut down to one. */
-MCXT_INLINE size_t mcxt_array_size(size_t element_size, uintmax_t count) {
-    return mul_size(element_size, count == (size_t)count ? (size_t)count : SIZE_MAX);
-}
-
-/* Private: the body of the typed forms. */
-MCXT_INLINE void *mcxt_alloc_typed(size_t size, size_t alignment, int flags) {
-    return alignment <= 8 ? palloc_extended(size, flags) : palloc_aligned(size, alignment, flags);
-}
+MCXT_INLINE size_t mul_size(size_t a, size_t b);
 
 /** Allocates one object of a type, with the type's alignment. */
 #define palloc_object(type) ((type *)mcxt_alloc_typed(sizeof(type), MCXT_ALIGNOF(type), 0))

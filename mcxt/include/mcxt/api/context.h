@@ -8,42 +8,15 @@
 #define MCXT_API_CONTEXT_H
 
 #include "create.h"
-#include "fast_path.h"
 
-/** The exported twins of TopMemoryContext, CurrentMemoryContext and MemoryContextSwitchTo. */
-MCXT_API MemoryContext mcxt_GetTopMemoryContext(void);
-MCXT_API MemoryContext mcxt_GetCurrentMemoryContext(void);
-MCXT_API MemoryContext mcxt_MemoryContextSwitchTo(MemoryContext context);
-
-/* Private: the address of the current context, once there is one. */
-MCXT_INLINE MemoryContext *mcxt_current_slot(void) {
-    if (MCXT_UNLIKELY(mcxt_current_context == NULL))
-        (void)mcxt_GetCurrentMemoryContext();
-    return &mcxt_current_context;
-}
-
-/** The root of this thread's contexts. It is made on first use, and deleted at the thread's exit.
- */
+/** The root of this thread's contexts. It is made on first use, and deleted at thread exit. */
 #define TopMemoryContext (mcxt_GetTopMemoryContext())
 
 /** The context in which this thread's palloc allocates; at first, TopMemoryContext. */
 #define CurrentMemoryContext (*mcxt_current_slot())
 
 /** Makes a context current, and returns the one that was. */
-MCXT_INLINE MemoryContext MemoryContextSwitchTo(MemoryContext context) {
-#if defined(MCXT_NO_INLINE) || defined(MEMORY_CONTEXT_CHECKING)
-    return mcxt_MemoryContextSwitchTo(context);
-#else
-    MemoryContext old = CurrentMemoryContext;
-    mcxt_current_context = context;
-    return old;
-#endif
-}
-
-/* Private: the body of MCXT_SCOPED_SWITCH. */
-MCXT_INLINE void mcxt_switch_back(const MemoryContext *old) { mcxt_current_context = *old; }
-#define MCXT_JOIN(a, b) a##b
-#define MCXT_SCOPE_NAME(number) MCXT_JOIN(mcxt_scope_, number)
+MCXT_INLINE MemoryContext MemoryContextSwitchTo(MemoryContext context);
 
 /** Makes a context current until the enclosing block is left, by any means but a longjmp. */
 #define MCXT_SCOPED_SWITCH(context)                                                                \

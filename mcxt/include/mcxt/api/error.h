@@ -2,8 +2,6 @@
 #ifndef MCXT_API_ERROR_H
 #define MCXT_API_ERROR_H
 
-#include <setjmp.h>
-
 #include "types.h"
 
 /** What went wrong. A program's own codes start at MCXT_ERROR_USER. */
@@ -46,20 +44,6 @@ typedef void (*mcxt_error_handler)(int code, const char *message);
 
 /** Sets the handler for all threads and returns the old one. NULL is the default handler. */
 MCXT_API mcxt_error_handler mcxt_set_error_handler(mcxt_error_handler handler);
-
-/** Private: what PG_TRY keeps on the stack. */
-typedef struct mcxt_try_frame {
-    jmp_buf jump;
-    struct mcxt_try_frame *outer;
-    MemoryContext current;
-    MemoryContext in_callback;
-    volatile bool must_rethrow;
-} mcxt_try_frame;
-
-/** Private: makes the frame the innermost. */
-MCXT_API void mcxt_try_enter(mcxt_try_frame *frame);
-/** Private: makes the frame's outer one the innermost. Repeating it is harmless. */
-MCXT_API void mcxt_try_leave(mcxt_try_frame *frame);
 
 /**
  * PG_TRY(); { ... } PG_CATCH(); { ... } PG_END_TRY();

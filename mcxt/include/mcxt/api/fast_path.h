@@ -206,13 +206,13 @@ MCXT_INLINE void *mcxt_fast_alloc(MemoryContext context, size_t size, int flags)
     return served.chunk;
 }
 
-/* The body of an inline allocation function: the fast path, or else its exported twin. */
+/* The body of an inline allocation function: the fast path, or else the exported function. */
 #if defined(MCXT_NO_INLINE) || defined(MEMORY_CONTEXT_CHECKING)
-#define MCXT_FAST_OR(context, size, flags, twin_call) return twin_call
+#define MCXT_FAST_OR(context, size, flags, call) return call
 #else
-#define MCXT_FAST_OR(context, size, flags, twin_call)                                              \
+#define MCXT_FAST_OR(context, size, flags, call)                                                   \
     void *mcxt_chunk = mcxt_fast_alloc(context, size, flags);                                      \
-    return MCXT_LIKELY(mcxt_chunk != NULL) ? mcxt_chunk : twin_call
+    return MCXT_LIKELY(mcxt_chunk != NULL) ? mcxt_chunk : call
 #endif
 
 #endif

@@ -26,8 +26,7 @@ MCXT_API size_t MemoryContextMemPeak(MemoryContext context);
  * For tests: makes this thread's nth allocation from now, in the subtree, find memory out; if
  * persistent, all later ones too. Creating a child and growing a chunk count as allocations. A
  * thread has one such plan at a time, and nth = 0 ends it. Returns the number of allocations that
- * the previous plan refused. A context that MemoryContextSetParent moves neither joins nor leaves
- * it.
+ * the previous plan refused. MemoryContextSetParent moves no context into a plan, or out of one.
  */
 MCXT_API size_t MemoryContextFailAllocation(MemoryContext context, size_t nth, bool persistent);
 

@@ -41,8 +41,7 @@ typedef enum MemoryDefaultSource {
 /**
  * Chooses that source for all threads, and returns the old choice. Contexts that exist keep theirs,
  * and pass it to their children. At first it is what MCXT_SOURCE in the environment names, "heap"
- * or "malloc"; or else malloc under a sanitizer and in the Valgrind variant, and the heap
- * elsewhere.
+ * or "malloc". Without that it is the heap, or malloc under a sanitizer or in the Valgrind variant.
  */
 MCXT_API MemoryDefaultSource MemoryContextSetDefaultSource(MemoryDefaultSource source);
 

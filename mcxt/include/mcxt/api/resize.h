@@ -36,10 +36,6 @@ MCXT_API void *repalloc_aligned(void *pointer, size_t size, size_t alignment,
 MCXT_API void *MemoryContextRealloc(MemoryContext context, void *pointer,
                                     size_t size) MCXT_MUST_USE;
 
-/** Private: repalloc0 with an alignment, for repalloc0_array. */
-MCXT_API void *mcxt_repalloc0_aligned(void *pointer, size_t old_size, size_t size,
-                                      size_t alignment) MCXT_MUST_USE;
-
 /** Resizes an array. A count that overflows is an error. */
 #define repalloc_array(pointer, type, count)                                                       \
     ((type *)(MCXT_ALIGNOF(type) <= 8                                                              \

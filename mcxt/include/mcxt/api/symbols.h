@@ -1,6 +1,7 @@
 /*
- * Maps each source name to its linker symbol. The prefix lets mcxt link beside libraries that hold
- * PostgreSQL's own allocator. Inline functions are not listed: each calls its prefixed twin.
+ * A macro gives each exported function its linker symbol. The prefix lets mcxt link beside
+ * libraries that hold PostgreSQL's own allocator. In the installed header, each macro stands just
+ * before its function's declaration.
  */
 #ifndef MCXT_API_SYMBOLS_H
 #define MCXT_API_SYMBOLS_H

@@ -14,7 +14,7 @@
 #define MCXT_VERSION_PATCH 0
 #define MCXT_VERSION "0.2.0"
 
-/* Private spellings of what differs between C and C++, and of compiler attributes. */
+/* Spellings of what differs between C and C++, and of compiler attributes. */
 #ifdef __cplusplus
 #define MCXT_API extern "C" __attribute__((visibility("default")))
 #define MCXT_ALIGNOF(type) alignof(type)

@@ -1,0 +1,148 @@
+/* Private: the bodies of the inline functions, and what the public macros expand to. */
+#ifndef MCXT_API_INLINE_H
+#define MCXT_API_INLINE_H
+
+#include <setjmp.h>
+
+#include "alloc.h"
+#include "context.h"
+#include "cursor.h"
+#include "exported.h"
+#include "fast_path.h"
+
+MCXT_INLINE void *palloc(size_t size) {
+    MCXT_FAST_OR(mcxt_current_context, size, 0, mcxt_palloc(size));
+}
+
+MCXT_INLINE void *palloc0(size_t size) {
+    MCXT_FAST_OR(mcxt_current_context, size, MCXT_ALLOC_ZERO, mcxt_palloc0(size));
+}
+
+MCXT_INLINE void *palloc_extended(size_t size, int flags) {
+    MCXT_FAST_OR(mcxt_current_context, size, flags, mcxt_palloc_extended(size, flags));
+}
+
+MCXT_INLINE void *palloc_nofree(size_t size) {
+    MCXT_FAST_OR(mcxt_current_context, size, MCXT_ALLOC_NOFREE, mcxt_palloc_nofree(size));
+}
+
+MCXT_INLINE void *palloc0_nofree(size_t size) {
+    MCXT_FAST_OR(mcxt_current_context, size, MCXT_ALLOC_NOFREE | MCXT_ALLOC_ZERO,
+                 mcxt_palloc0_nofree(size));
+}
+
+MCXT_INLINE void *MemoryContextAlloc(MemoryContext context, size_t size) {
+    MCXT_FAST_OR(context, size, 0, mcxt_MemoryContextAlloc(context, size));
+}
+
+MCXT_INLINE void *MemoryContextAllocZero(MemoryContext context, size_t size) {
+    MCXT_FAST_OR(context, size, MCXT_ALLOC_ZERO, mcxt_MemoryContextAllocZero(context, size));
+}
+
+MCXT_INLINE void *MemoryContextAllocExtended(MemoryContext context, size_t size, int flags) {
+    MCXT_FAST_OR(context, size, flags, mcxt_MemoryContextAllocExtended(context, size, flags));
+}
+
+MCXT_INLINE size_t add_size(size_t a, size_t b) {
+    size_t sum;
+    return MCXT_UNLIKELY(__builtin_add_overflow(a, b, &sum)) ? mcxt_add_size(a, b) : sum;
+}
+
+MCXT_INLINE size_t mul_size(size_t a, size_t b) {
+    size_t product;
+    return MCXT_UNLIKELY(__builtin_mul_overflow(a, b, &product)) ? mcxt_mul_size(a, b) : product;
+}
+
+/* mul_size for a count that may be wider than size_t, and must not be cut down to one. */
+MCXT_INLINE size_t mcxt_array_size(size_t element_size, uintmax_t count) {
+    return mul_size(element_size, count == (size_t)count ? (size_t)count : SIZE_MAX);
+}
+
+/* The body of the typed forms. */
+MCXT_INLINE void *mcxt_alloc_typed(size_t size, size_t alignment, int flags) {
+    return alignment <= 8 ? palloc_extended(size, flags) : palloc_aligned(size, alignment, flags);
+}
+
+/* repalloc0 with an alignment, for repalloc0_array. */
+MCXT_API void *mcxt_repalloc0_aligned(void *pointer, size_t old_size, size_t size,
+                                      size_t alignment) MCXT_MUST_USE;
+
+/* The address of the current context, once there is one. */
+MCXT_INLINE MemoryContext *mcxt_current_slot(void) {
+    if (MCXT_UNLIKELY(mcxt_current_context == NULL))
+        (void)mcxt_GetCurrentMemoryContext();
+    return &mcxt_current_context;
+}
+
+MCXT_INLINE MemoryContext MemoryContextSwitchTo(MemoryContext context) {
+#if defined(MCXT_NO_INLINE) || defined(MEMORY_CONTEXT_CHECKING)
+    return mcxt_MemoryContextSwitchTo(context);
+#else
+    MemoryContext old = CurrentMemoryContext;
+    mcxt_current_context = context;
+    return old;
+#endif
+}
+
+/* The body of MCXT_SCOPED_SWITCH. */
+MCXT_INLINE void mcxt_switch_back(const MemoryContext *old) { mcxt_current_context = *old; }
+#define MCXT_JOIN(a, b) a##b
+#define MCXT_SCOPE_NAME(number) MCXT_JOIN(mcxt_scope_, number)
+
+/* What PG_TRY keeps on the stack. */
+typedef struct mcxt_try_frame {
+    jmp_buf jump;
+    struct mcxt_try_frame *outer;
+    MemoryContext current;
+    MemoryContext in_callback;
+    volatile bool must_rethrow;
+} mcxt_try_frame;
+
+/* Makes the frame the innermost. */
+MCXT_API void mcxt_try_enter(mcxt_try_frame *frame);
+/* Makes the frame's outer one the innermost. Repeating it is harmless. */
+MCXT_API void mcxt_try_leave(mcxt_try_frame *frame);
+
+/* A chunk, and the end of the slice that it starts. */
+typedef struct mcxt_slice {
+    char *chunk;
+    char *end;
+} mcxt_slice;
+
+/* The slow paths. They take the fields by value, so that the cursor does not escape. */
+MCXT_API uint64_t mcxt_cursor_begin(MemoryContext context);
+MCXT_API mcxt_slice mcxt_cursor_refill(MemoryContext context, uint64_t resets, char *next,
+                                       char *end, size_t size);
+MCXT_API void mcxt_cursor_give_back(MemoryContext context, uint64_t resets, char *next, char *end);
+
+/* Moves the cursor to a new slice, past its first chunk. */
+MCXT_INLINE void *mcxt_cursor_adopt(MemoryCursor *cursor, mcxt_slice slice, size_t size) {
+    cursor->next = slice.chunk + (size == 0 ? 8 : MCXT_ROUND8(size));
+    cursor->end = slice.end;
+    return slice.chunk;
+}
+
+MCXT_INLINE MemoryCursor MemoryCursorOpen(MemoryContext context) {
+    MemoryCursor cursor = {NULL, NULL, context, mcxt_cursor_begin(context)};
+    return cursor;
+}
+
+MCXT_INLINE void *MemoryCursorAlloc(MemoryCursor *cursor, size_t size) {
+    mcxt_result carved = {cursor->next};
+    if (MCXT_UNLIKELY(size - 1 >= MCXT_BUFFER_SIZE - 1 ||
+                      (uintptr_t)carved.chunk + MCXT_ROUND8(size) > (uintptr_t)cursor->end))
+        return mcxt_cursor_adopt(
+            cursor,
+            mcxt_cursor_refill(cursor->context, cursor->resets, carved.chunk, cursor->end, size),
+            size);
+    cursor->next = carved.chunk + MCXT_ROUND8(size);
+    return carved.chunk;
+}
+
+MCXT_INLINE void MemoryCursorClose(MemoryCursor *cursor) {
+    mcxt_cursor_give_back(cursor->context, cursor->resets, cursor->next, cursor->end);
+    cursor->next = NULL;
+    cursor->end = NULL;
+}
+
+#endif
