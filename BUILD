@@ -6,6 +6,15 @@ exports_files([
     "docs/performance.md",
 ])
 
+filegroup(
+    name = "docs",
+    srcs = glob([
+        "*.md",
+        "docs/*.md",
+    ]),
+    visibility = ["//ci/docs:__pkg__"],
+)
+
 alias(
     name = "install",
     actual = "//ci/package:install",
