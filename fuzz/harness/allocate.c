@@ -302,7 +302,9 @@ static void open_cursor(size_t slot, size_t context) {
     else
         STEP(cursors[arg.slot] = mcxt_MemoryCursorOpen(contexts[arg.context]));
     model.cursors[slot] =
-        (ModelCursor){context, model.contexts[context].life, model.contexts[context].born_at};
+        (ModelCursor){context, model.contexts[context].life, model.contexts[context].born_at,
+                      model.contexts[context].rewinds};
+    run.has_cursor = true;
 }
 
 void op_cursor_open(Operation *op) {
@@ -321,7 +323,8 @@ static bool allocate_from_cursor(size_t number, size_t size) {
     size_t slot = model_vacant_chunk();
     size_t slice = (uintptr_t)cursors[number].end - (uintptr_t)cursors[number].next;
     bool from_slice = size - 1 < MCXT_BUFFER_SIZE - 1 && size <= slice;
-    bool is_stale = cursor->life != model.contexts[cursor->context].life;
+    bool is_stale = cursor->life != model.contexts[cursor->context].life ||
+                    cursor->rewinds != model.contexts[cursor->context].rewinds;
     /* The rest of a slice is not checked, so a stale cursor is caught only when that runs out. */
     if (slot == CHUNK_SLOTS || !is_affordable(&request) || (is_stale && from_slice))
         return false;

@@ -130,7 +130,8 @@ UNTRACED static void audit_source(const size_t *own_bytes) {
         while (!model.contexts[first].live ||
                model.contexts[first].supply_number != model.contexts[slot].supply_number)
             first++;
-        arg.size += own_bytes[slot] + (first == slot ? source.first_size : 0);
+        arg.size += own_bytes[slot] - model.contexts[slot].lent_bytes +
+                    (first == slot ? source.first_size : 0);
     }
     if (debug_variant())
         VERIFY(source.bytes >= arg.size);

@@ -19,7 +19,13 @@ static const size_t buffer_sizes[16] = {16384, 65536, 8192, 4096, 3000,   2048, 
                                         900,   200,   100,  16,   150000, 5000, 12345, 32768};
 
 static void call_create(unsigned form) {
-    if (form == EXTENDED)
+    if (arg.count != 0 && form == TRY_CREATE)
+        CALL(result = MemoryContextTryCreateWithFirstBlock(
+                 contexts[arg.other], names[arg.slot], &options, chunks[SPARE_CHUNK], arg.count));
+    else if (arg.count != 0)
+        CALL(result = MemoryContextCreateWithFirstBlock(contexts[arg.other], names[arg.slot],
+                                                        &options, chunks[SPARE_CHUNK], arg.count));
+    else if (form == EXTENDED)
         CALL(result = MemoryContextCreateExtended(contexts[arg.other], names[arg.slot], &options));
     else if (form == TRY_CREATE)
         CALL(result = MemoryContextTryCreate(contexts[arg.other], names[arg.slot], &options));
@@ -113,9 +119,12 @@ static bool check_creation(unsigned form, const MemoryContextOptions *sizes,
                            const ModelContext *supplied, size_t parent) {
     int error = result != NULL ? 0 : mcxt_error_code();
     AGREE(result == NULL);
-    if (are_invalid(sizes, error))
+    bool refuses_block = arg.count != 0 && (arg.count < 1024 || sizes->kind == MCXT_KIND_SLAB ||
+                                            chunks[SPARE_CHUNK] == NULL);
+    if (are_invalid(sizes, error) || refuses_block)
         arg.code = MCXT_ERROR_INVALID_ARGUMENT;
-    else if (model_failure_is_due(parent) || (!result && has_cause_to_fail(supplied, parent, 512)))
+    else if (model_failure_is_due(parent) ||
+             (!result && has_cause_to_fail(supplied, parent, 512 + arg.count)))
         arg.code = MCXT_ERROR_OUT_OF_MEMORY;
     else
         arg.code = 0;
@@ -129,10 +138,25 @@ static bool check_creation(unsigned form, const MemoryContextOptions *sizes,
     return result != NULL;
 }
 
+/* Sets arg.count to the size of a block in chunks[SPARE_CHUNK], or 0. Returns its usable part. */
+static size_t lend_first_block(const Operation *op) {
+    arg.count = 0;
+    if (op->opcode != OP_create_with_first_block)
+        return 0;
+    arg.count = buffer_sizes[op->extra / 16];
+    arg.offset = op->subject / 16;
+    if (op->flags == 255)
+        STEP(chunks[SPARE_CHUNK] = NULL);
+    else
+        STEP(chunks[SPARE_CHUNK] = source_lend_buffer(arg.count, arg.offset));
+    return (arg.count - (size_t)(16 - arg.offset) % 16) / 16 * 16;
+}
+
 /* The options are set. */
 static void create(const Operation *op, size_t slot, size_t parent, ModelContext supplied) {
+    size_t lent_bytes = lend_first_block(op);
     unsigned form = op->form / 4 % 4 % 3;
-    if (form == CLASSIC && (options.source != NULL || options.buffer != NULL))
+    if (form == CLASSIC && (options.source != NULL || options.buffer != NULL || arg.count != 0))
         form = EXTENDED;
     MemoryContextOptions sizes = effective_sizes(form);
     size_t largest = larger(sizes.min_context_size, sizes.init_block_size);
@@ -154,6 +178,7 @@ static void create(const Operation *op, size_t slot, size_t parent, ModelContext
     context->supply = supplied.supply;
     context->supply_number = supplied.supply_number;
     context->buffer_size = supplied.buffer_size;
+    context->lent_bytes = context->first_bytes = lent_bytes;
     context->init_block_size = sizes.init_block_size;
     context->metered = context->kind == MCXT_KIND_CONCURRENT;
     run.has_concurrent |= context->metered;
@@ -176,11 +201,16 @@ void op_create(Operation *op) {
     create(op, slot, parent, choose_supply(op, parent));
 }
 
-void op_create_concurrent(Operation *op) {
-    /* Its thread would still know the lanes of a context that had been abandoned. */
+/* Its thread would still know the lanes, and the library the first block, of an abandoned context.
+ */
+static void create_unless_guest(Operation *op) {
     if (op->flags & 8 || !model.contexts[model_pick_context(op->subject % 16)].is_guest)
         op_create(op);
 }
+
+void op_create_concurrent(Operation *op) { create_unless_guest(op); }
+
+void op_create_with_first_block(Operation *op) { create_unless_guest(op); }
 
 /* Gives the new context a chunk as its buffer. Returns false if there is none to give. */
 static bool lend_chunk(const Operation *op, ModelContext *guest) {

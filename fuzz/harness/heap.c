@@ -9,7 +9,7 @@ static size_t bytes_from(Supply supply, size_t *blocks) {
     FOR_LIVE_CONTEXTS(slot) {
         if (model.contexts[slot].supply != supply)
             continue;
-        bytes += MemoryContextMemAllocated(contexts[slot], false);
+        bytes += MemoryContextMemAllocated(contexts[slot], false) - model.contexts[slot].lent_bytes;
         if (blocks != NULL) {
             MemoryContextMemConsumed(contexts[slot], &counters);
             *blocks += counters.nblocks + 1;
@@ -73,6 +73,8 @@ static void audit_residence(size_t trimmed) {
     /* The address map takes some, and each block or cached range may share two pages. */
     arg.size = 2 * MemoryContextProcessTotals().cached + (96 << 10) + machine.mapped / 64 +
                blocks * 2 * 4096;
+    /* The records of blocks are never given back. */
+    arg.size += 192 * run.repeated_requests;
     FOR_LIVE_CONTEXTS(slot) {
         arg.size += model.contexts[slot].supply == FROM_HEAP ? most_resident(slot, trimmed) : 0;
     }

@@ -135,10 +135,10 @@ static void check_sites(size_t root) {
     EXPECT(MemoryContextSitesWrite(contexts[arg.context], report_file(SIZE_MAX)) == arg.flags);
     arg.count = model_holdings(root, true).chunks;
     arg.size = model_holdings(root, true).bytes;
-    /* Callbacks allocate chunks that the model does not list. */
+    /* Callbacks and marks allocate chunks that the model does not list. */
     if (!debug_variant())
         EXPECT(said("unavailable") && errno == ENOTSUP && report_count(0, "unavailable") == 1);
-    else if (model.hooks_run == 0)
+    else if (!model.has_unlisted_chunks)
         EXPECT(report_count(report_lines() - 1, "Grand total: %zu bytes in %zu chunks",
                             (size_t)arg.size, (size_t)arg.count) == 1);
 }

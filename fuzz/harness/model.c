@@ -179,6 +179,30 @@ void model_free_chunk(size_t slot) {
     sweep_chunks(NO_CONTEXT);
 }
 
+void model_rewind(const ModelMark *mark) {
+    ModelContext *context = &model.contexts[mark->context];
+    size_t first_ended = SIZE_MAX;
+    for (size_t i = model.live_count; i-- > 0;) {
+        ModelChunk *chunk = &model.chunks[model.live_chunks[i]];
+        if (chunk->context != mark->context || chunk->seed < mark->set_at)
+            continue;
+        chunk->state = CHUNK_FREED;
+        first_ended = chunk->seed;
+        if (context->owns_label && (uintptr_t)context->label == chunk->address)
+            context->label = NULL;
+    }
+    context->owns_label &= context->label != NULL;
+    context->rewinds++;
+    for (ModelMark *later = model.marks; later < model.marks + MARK_SLOTS; later++) {
+        if (later->life != mark->life || later->set_at <= mark->set_at)
+            continue;
+        /* With nothing allocated between them, two marks may be one. */
+        later->context = first_ended < later->set_at ? later->context : NO_CONTEXT;
+        later->life = 0;
+    }
+    sweep_chunks(NO_CONTEXT);
+}
+
 UNTRACED static bool find_member(uintptr_t from, size_t size, ModelChunk *found) {
     for (size_t slot = 0; slot < CROWD_SLOTS; slot++) {
         const Crowd *crowd = &crowds[slot];
@@ -255,7 +279,7 @@ static int perform(size_t slot) {
     switch (model.hooks[slot].action) {
     case ALLOCATE:
         REQUIRE(!(model_failure_is_due(own) && hook->got_memory));
-        model.contexts[own].used = true;
+        model.contexts[own].used = model.has_unlisted_chunks = true;
         model.contexts[own].pinned |= hook->got_memory;
         return 0;
     case RAISE:

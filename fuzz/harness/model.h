@@ -33,6 +33,8 @@ typedef struct ModelContext {
     size_t first_bytes; /* what it held when new; 0 until that is seen */
     size_t life;        /* changes at each reset, and no other context ever has the same */
     size_t born_at;
+    size_t rewinds;
+    size_t lent_bytes; /* of a first block that is not from its supply */
     bool nofree;
     bool used;           /* it has served a chunk since its last reset */
     bool pinned;         /* one of them can't be freed */
@@ -76,7 +78,14 @@ typedef struct ModelCursor {
     size_t context;
     size_t life;
     size_t born_at;
+    size_t rewinds;
 } ModelCursor;
+
+typedef struct ModelMark {
+    size_t context; /* NO_CONTEXT if there is none, or if it may or may not be valid */
+    size_t life;    /* 0 once a rewind has made it stale */
+    size_t set_at;
+} ModelMark;
 
 enum { MAX_SCOPES = 4, MAX_FRAMES = MAX_SCOPES + 1 + HOOK_SLOTS };
 
@@ -91,6 +100,8 @@ typedef struct Model {
     size_t hook_count;
     size_t hooks_run;
     ModelCursor cursors[CURSOR_SLOTS];
+    ModelMark marks[MARK_SLOTS];
+    bool has_unlisted_chunks;           /* a callback or a mark has allocated one */
     size_t crowd_contexts[CROWD_SLOTS]; /* NO_CONTEXT once the members are dead */
     Supply default_supply;
     bool has_abandoned; /* a context, without deleting it */
@@ -140,6 +151,8 @@ ModelContext *model_create(size_t slot, size_t parent);
 /* Adds a live chunk. Returns a live one that it overlaps, or CHUNK_SLOTS. */
 size_t model_add_chunk(size_t slot, const ModelChunk *chunk);
 void model_free_chunk(size_t slot);
+/* Ends the chunks, marks and cursors that came after a valid mark. */
+void model_rewind(const ModelMark *mark);
 /* Finds the innermost live chunk whose bytes hold an address. An empty one holds its own. */
 bool model_find_occupant(uintptr_t address, ModelChunk *found);
 

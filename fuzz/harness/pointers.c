@@ -103,7 +103,7 @@ bool use_any_pointer(const Operation *op, size_t slot, int offset) {
     }
     /* Release does not know where a nofree chunk ends, nor the model where a callback's lies. */
     if (is_occupied ||
-        (context->pinned && (!debug_variant() || model.hooks_run != 0) && said("nofree")))
+        (context->pinned && (!debug_variant() || model.has_unlisted_chunks) && said("nofree")))
         return false;
     EXPECT(said("already freed"));
     if (!debug_variant())

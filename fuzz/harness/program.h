@@ -72,7 +72,10 @@
     X(setting)                                                                                     \
     X(hand_over)                                                                                   \
     X(create_concurrent)                                                                           \
-    X(elsewhere)
+    X(elsewhere)                                                                                   \
+    X(create_with_first_block)                                                                     \
+    X(mark)                                                                                        \
+    X(rewind)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

@@ -40,6 +40,8 @@ static bool check_loop(Request request) {
     for (size_t i = 0; i < tally.requests; i++)
         REQUIRE(!model_failure_is_due(request.context));
     AGREE(tally.requests);
+    /* Only a chunk of over a quarter of the smallest block can have one to itself. */
+    run.repeated_requests += tally.size > 128 ? tally.requests : tally.requests / 4;
     model_note_unlisted_chunks(request.context);
     request.size = tally.size;
     return check_grant(&request, result == NULL);
@@ -112,7 +114,18 @@ void op_crowd_churn(Operation *op) {
     if (slot == CROWD_SLOTS || !choose_sizes(op, slot))
         return;
     arg.choice = op->flags % 2;
-    run_crowd(slot, OP_crowd_churn);
+    const ModelContext *context = &model.contexts[model.crowd_contexts[slot]];
+    size_t before = MemoryContextMemAllocated(crowds[slot].context, false);
+    size_t each = arg.min_size + arg.max_size + crowds[slot].alignment;
+    if (!run_crowd(slot, OP_crowd_churn) || debug_variant() ||
+        context->kind == MCXT_KIND_GENERATION)
+        return;
+    /* What is freed is reused, so however long the churn, it takes no more than all members once.
+     */
+    arg.context = model.crowd_contexts[slot];
+    arg.size = before + crowds[slot].count * (2 * each + (each > 256 ? 1024 : 16));
+    arg.size = 2 * arg.size + context->init_block_size + (32 << 10);
+    VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) <= arg.size);
 }
 
 void op_crowd_thin(Operation *op) {

@@ -28,7 +28,7 @@ static void free_and_measure(size_t slot) {
         VERIFY(counters.totalspace - counters.freespace == arg.old_size);
 }
 
-/* An AllocSet or a Slab serves the same request again without growing. */
+/* An AllocSet or a Slab can serve the same request again without growing. */
 static void free_and_replace(size_t slot) {
     ModelChunk chunk = model.chunks[slot];
     const ModelContext *context = &model.contexts[chunk.context];
@@ -39,8 +39,11 @@ static void free_and_replace(size_t slot) {
     free_chunk(slot);
     bool served = allocate_plainly(chunk.context, chunk.size);
     arg = (Arguments){.context = chunk.context, .size = bytes};
-    /* A Slab whose slots have been widened uses its narrow ones only when memory is out. */
-    if (reuses && served && (context->kind != MCXT_KIND_SLAB || context->widest_alignment <= 8))
+    /*
+     * A Slab whose slots have been widened uses its narrow ones only when memory is out. Until
+     * then an AllocSet may overlook a little in each block; op_crowd_churn bounds that.
+     */
+    if (reuses && served && context->kind == MCXT_KIND_SLAB && context->widest_alignment <= 8)
         VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) <= arg.size);
     else if (reuses && !served && !is_planned)
         EXPECT(MemoryContextMemAllocated(contexts[arg.context], false) < arg.size);

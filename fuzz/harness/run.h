@@ -59,6 +59,8 @@ typedef struct Run {
     bool has_waited;
     bool has_wreck;
     bool has_helper;
+    bool has_cursor;
+    size_t repeated_requests;
     bool has_concurrent;
     bool has_crowd[CROWD_SLOTS];
     size_t heap_bytes; /* in contexts and in the cache, after the last operation */

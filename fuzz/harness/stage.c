@@ -9,6 +9,7 @@ enum { FILLED_HEAD = 20480, FILLED_TAIL = 256 };
 MemoryContext contexts[SPARE_CHILD + 1];
 char *chunks[CHUNK_SLOTS + SPARE_CHUNKS];
 MemoryCursor cursors[CURSOR_SLOTS];
+MemoryContextMark marks[MARK_SLOTS];
 MemoryContextOptions options;
 MemoryContextCounters counters;
 size_t trimmed_bytes;
@@ -166,6 +167,22 @@ void prepare_hook(size_t slot, int action, bool catches, size_t context, size_t 
                          .catches = catches,
                          .context = context,
                          .operand = operand};
+}
+
+size_t callbacks_within;
+
+static void run_callback_within(void *record) {
+    REQUIRE(((MemoryContextCallback *)record)->arg == record && callbacks_within-- > 0);
+}
+
+void register_callback_within(MemoryContext context) {
+    MemoryContextCallback *record =
+        MemoryContextAllocExtended(context, sizeof *record, MCXT_ALLOC_NO_OOM);
+    if (record == NULL)
+        return;
+    *record = (MemoryContextCallback){run_callback_within, record, NULL};
+    MemoryContextRegisterResetCallback(context, record);
+    callbacks_within++;
 }
 
 void reset_repeatedly(MemoryContext context, size_t count) {

@@ -11,11 +11,12 @@
 /* contexts[NO_CONTEXT] stays NULL. The spare slots are for set-ups that the model does not see. */
 enum { NO_CONTEXT, TOP, CONTEXT_SLOTS = 12, SPARE_CONTEXT = CONTEXT_SLOTS, SPARE_CHILD };
 enum { CHUNK_SLOTS = 200, SPARE_CHUNK = CHUNK_SLOTS, SCRATCH = SPARE_CHUNK + 4, SPARE_CHUNKS = 5 };
-enum { HOOK_SLOTS = 16, CURSOR_SLOTS = 2, NAME_COUNT = 8, LONGEST_TEXT = 20000 };
+enum { HOOK_SLOTS = 16, CURSOR_SLOTS = 2, MARK_SLOTS = 4, NAME_COUNT = 8, LONGEST_TEXT = 20000 };
 
 extern MemoryContext contexts[SPARE_CHILD + 1];
 extern char *chunks[CHUNK_SLOTS + SPARE_CHUNKS];
 extern MemoryCursor cursors[CURSOR_SLOTS];
+extern MemoryContextMark marks[MARK_SLOTS];
 extern MemoryContextOptions options;
 extern MemoryContextCounters counters;
 extern size_t trimmed_bytes;
@@ -103,6 +104,11 @@ extern Hook hooks[HOOK_SLOTS];
 extern size_t hooks_run;
 
 void prepare_hook(size_t slot, int action, bool catches, size_t context, size_t operand);
+
+/* Registers a callback whose record is a chunk of the context, unless memory is out. */
+void register_callback_within(MemoryContext context);
+/* How many of those have yet to run. */
+extern size_t callbacks_within;
 
 void reset_repeatedly(MemoryContext context, size_t count);
 MemoryContext current_within_scoped_switch(MemoryContext context);

@@ -30,7 +30,8 @@ static bool is_fresh(const char *byte) { return byte != NULL; }
 #define TOOL_CALLS(X)                                                                              \
     X(pause)                                                                                       \
     X(resume)                                                                                      \
-    X(written) X(hide) X(reveal) X(open) X(header_created) X(header_destroyed) X(context_created)  \
+    X(written)                                                                                     \
+    X(hide) X(reveal) X(open) X(header_created) X(header_destroyed) X(context_created)             \
         X(context_reset) X(context_deleted) X(block_acquired) X(block_returned) X(chunk_allocated) \
             X(chunk_freed) X(chunk_shrunk)
 
@@ -96,8 +97,9 @@ void tools_check_free(const char *chunk, bool is_held_back) {
     if (!counts_calls())
         return;
     REQUIRE(SINCE_MARK(chunk_freed) == 1 && SINCE_MARK(pause) >= 2);
-    /* Either its fill is hidden, or the whole of its block is. */
-    REQUIRE(SINCE_MARK(written) >= 1 || SINCE_MARK(hide) >= 1 || SINCE_MARK(block_returned) >= 1);
+    /* Its fill is hidden, or the whole of its block is, unless that waits for another thread. */
+    REQUIRE(run.has_helper || SINCE_MARK(written) >= 1 || SINCE_MARK(hide) >= 1 ||
+            SINCE_MARK(block_returned) >= 1);
 }
 
 void tools_check_resize(const char *chunk, size_t size, size_t old_size, bool has_moved) {

@@ -1,0 +1,74 @@
+/* The operations that mark a place in a Bump context, and rewind to it. */
+#include "fuzz/harness/run.h"
+
+/* The model can't tell whether a mark takes memory, so it could not count toward a plan. */
+static bool is_planned(const ModelContext *context) {
+    return context->planned && model.until_failure != 0;
+}
+
+static void call_mark(unsigned form) {
+    if (form == 0)
+        CALL(marks[arg.slot] = MemoryContextSetMark(contexts[arg.context]), result = marks);
+    else if (form == 1)
+        CALL(result =
+                 MemoryContextTrySetMark(contexts[arg.context], &marks[arg.slot]) ? marks : NULL);
+    else
+        CALL(MemoryContextTrySetMark(contexts[arg.context], NULL));
+}
+
+void op_mark(Operation *op) {
+    size_t slot = arg.slot = op->extra % MARK_SLOTS;
+    size_t number = arg.context = model_pick_context(op->subject);
+    ModelContext *context = &model.contexts[number];
+    unsigned form = op->form % 16 == 15 ? 2 : op->form % 2;
+    if (is_planned(context))
+        return;
+    attempt(call_mark, form);
+    if (context->kind != MCXT_KIND_BUMP || form == 2) {
+        expect_error(context->kind != MCXT_KIND_BUMP ? MCXT_ERROR_INVALID_OPERATION
+                                                     : MCXT_ERROR_INVALID_ARGUMENT);
+    } else if (result == NULL) {
+        run.was_tight = true;
+        REQUIRE(has_cause_to_fail(context, number, 16));
+        expect_error(form == 0 ? MCXT_ERROR_OUT_OF_MEMORY : 0);
+    } else {
+        model.marks[slot] = (ModelMark){number, context->life, ++model.clock};
+        context->used = context->pinned = model.has_unlisted_chunks = true;
+    }
+}
+
+static void call_rewind(unsigned form) {
+    (void)form;
+    CALL(MemoryContextRewind(contexts[arg.context], &marks[arg.slot]));
+}
+
+/* What a crowd or a cursor has allocated may lie on either side of a mark. */
+static bool can_follow_rewind(size_t context) {
+    for (size_t slot = 0; slot < CROWD_SLOTS; slot++) {
+        if (model.crowd_contexts[slot] == context)
+            return false;
+    }
+    return !model.contexts[context].owns_label || !run.has_cursor;
+}
+
+void op_rewind(Operation *op) {
+    size_t slot = arg.slot = op->extra % MARK_SLOTS;
+    ModelMark mark = model.marks[slot];
+    bool is_its_own = op->form % 8 != 7 && model.contexts[mark.context].live;
+    size_t number = arg.context = is_its_own ? mark.context : model_pick_context(op->subject);
+    const ModelContext *context = &model.contexts[number];
+    bool is_valid = context->kind == MCXT_KIND_BUMP && context->life == mark.life;
+    if (mark.context == NO_CONTEXT || !can_follow_rewind(number))
+        return;
+    bool has_callback = is_valid && op->flags % 4 == 1 && !is_planned(context);
+    if (has_callback)
+        STEP(register_callback_within(contexts[arg.context]));
+    attempt(call_rewind, 0);
+    expect_error(is_valid ? 0 : MCXT_ERROR_INVALID_OPERATION);
+    if (has_callback)
+        EXPECT(callbacks_within == 0);
+    if (is_valid)
+        model_rewind(&mark);
+    audit_chunks();
+    audit_context(number);
+}
