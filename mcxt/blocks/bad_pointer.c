@@ -24,6 +24,8 @@ static const char *cause_of(const mcxt_finding *finding) {
         return "the chunk was already freed by a rewind of its context";
     case MCXT_FOUND_GONE:
         return "the chunk was already freed, by pfree or by a reset of its context";
+    case MCXT_FOUND_RESET_OR_REWOUND:
+        return "the chunk was already freed, by a rewind or by a reset of its context";
     case MCXT_FOUND_DELETED:
         return "the chunk was already freed: its context was deleted";
     case MCXT_FOUND_NOFREE:

@@ -26,6 +26,9 @@ static void *bump_alloc(MemoryContext context, size_t size, size_t alignment, in
 
 static void bump_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {
     mcxt_explain_by_headers(address, block, finding, NULL);
+    if ((finding->what == MCXT_FOUND_RESET || finding->what == MCXT_FOUND_GONE) &&
+        mcxt_newest_mark(block->context)->link != NULL)
+        finding->what = MCXT_FOUND_RESET_OR_REWOUND;
 }
 
 static void bump_rewind(MemoryContext context, mcxt_position *position) {

@@ -40,6 +40,7 @@ typedef struct mcxt_finding {
         MCXT_FOUND_DELETED,
         MCXT_FOUND_GONE,    /* freed or reset */
         MCXT_FOUND_UNKNOWN, /* it is in memory that another thread is using */
+        MCXT_FOUND_RESET_OR_REWOUND,
         MCXT_FOUND_NOFREE,
         MCXT_FOUND_BUMP,
         MCXT_FOUND_INTERIOR,
