@@ -3,6 +3,7 @@
 
 TARGETS := paths tree failure misuse threads
 LIBRARY := $(filter-out mcxt/bench/% mcxt/examples/% mcxt/test/%,$(wildcard mcxt/*/*.c mcxt/*/*/*.c))
+LIBRARY += $(wildcard sanitizers/*.c)
 HARNESS := $(filter-out %/mutator.c,$(wildcard fuzz/harness/*.c))
 STRESS := $(wildcard mcxt/test/concurrent/*.c) $(addprefix mcxt/test/,entry_points.c harness.c support.c)
 FLAGS := -std=c11 -D_GNU_SOURCE -DMCXT_PATH_PROBES -I. -Imcxt/include -pthread -MMD

@@ -1,5 +1,5 @@
-# ClusterFuzzLite: fuzzes each pull request briefly and the main branch daily. After the daily run
-# it prunes the corpus, which it keeps among the workflow's artifacts.
+# ClusterFuzzLite: fuzzes each pull request briefly and the main branch daily. It keeps the corpus
+# among the workflows' artifacts.
 name: fuzz
 on:
   pull_request:
@@ -26,17 +26,3 @@ jobs:
           sanitizer: ${{ matrix.sanitizer }}
           mode: ${{ github.event_name == 'pull_request' && 'code-change' || 'batch' }}
           fuzz-seconds: ${{ github.event_name == 'pull_request' && 600 || 3600 }}
-  prune:
-    needs: fuzz
-    if: ${{ !cancelled() && github.event_name != 'pull_request' }}
-    runs-on: ubuntu-latest
-    steps:
-      - uses: google/clusterfuzzlite/actions/build_fuzzers@v1
-        with:
-          language: c
-          github-token: ${{ secrets.GITHUB_TOKEN }}
-      - uses: google/clusterfuzzlite/actions/run_fuzzers@v1
-        with:
-          github-token: ${{ secrets.GITHUB_TOKEN }}
-          mode: prune
-          fuzz-seconds: 600

@@ -40,9 +40,11 @@ Group group_of(Opcode opcode) {
 }
 
 /* The library must see malloc refuse an absurd size, where a sanitizer would abort. */
-const char *__asan_default_options(void) { return "allocator_may_return_null=1"; }
+#define SANITIZER_OPTIONS "allocator_may_return_null=1"
 
-const char *__msan_default_options(void) { return __asan_default_options(); }
+const char *__asan_default_options(void) { return SANITIZER_OPTIONS; }
+
+const char *__msan_default_options(void) { return SANITIZER_OPTIONS; }
 
 static void run_input(const uint8_t *bytes, size_t length, Rules rules) {
     Program program;

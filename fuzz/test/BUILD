@@ -56,11 +56,15 @@ sh_test(
     ],
 )
 
-sh_test(
-    name = "build_test",
-    srcs = ["build_test.sh"],
-    data = [
-        ":library_sources",
-        "//fuzz:files",
-    ],
-)
+[
+    sh_test(
+        name = "build_{}_test".format(sanitizer),
+        srcs = ["build_test.sh"],
+        args = [sanitizer],
+        data = [
+            ":library_sources",
+            "//fuzz:files",
+        ],
+    )
+    for sanitizer in ("address", "undefined", "memory")
+]
