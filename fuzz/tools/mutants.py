@@ -25,9 +25,10 @@ OPERATORS = {
 PRELUDE = "#define FIRST(first, ...) (first)\n"
 # Only a condition that guards one of these counts as a check.
 REFUSAL = re.compile(r"error|raise|fatal|invalid|refuse|report|return (NULL|false)")
-# The probes are not under test, and a run has no two threads at once, so it can't miss a lock.
+# The probes are not under test, and no two threads of a run overlap, so it can't miss a lock.
 NOT_CODE = re.compile(
-    r"^\s*(#|/?\*|//)|\\$|PROBE|probe|MCXT_TOOK|pthread_mutex|_Static_assert|__builtin_constant_p"
+    r"^\s*(#|/?\*|//)|\\$|PROBE_|probe|MCXT_TOOK|pthread_mutex|\bmcxt_(un)?lock\w*\("
+    r"|_Static_assert|__builtin_(constant_p|prefetch|unreachable)"
 )
 
 

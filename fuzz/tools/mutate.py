@@ -23,7 +23,9 @@ FLAGS = (
     "-O1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function "
     "-fno-sanitize-recover=all -fno-sanitize-coverage=trace-cmp"
 )
-REPLAY_TIMEOUT = 60
+# A replay hangs if it takes this many times as long as with no bug, and at least a minute.
+HANG_FACTOR = 5
+SHORTEST_HANG = 60.0
 UNREADABLE_CORPUS = 2
 
 
@@ -40,8 +42,9 @@ class Trial:
         self.scratch = scratch
         self.seconds = seconds
         self.found: tuple[str, bytes] | None = None
+        self.timeouts: dict[str, float] = {}
         self.root = scratch / "source"
-        for folder in ("mcxt", "fuzz"):
+        for folder in ("mcxt", "sanitizers", "fuzz"):
             shutil.copytree(
                 make.ROOT / folder,
                 self.root / folder,
@@ -58,14 +61,18 @@ class Trial:
         for layout in make.LAYOUTS:
             [program] = self.build.make([f"replay{layout}"])
             command = [*engines.launcher(), str(program), *make.replay_arguments(self.root)]
+            start = time.monotonic()
             try:
-                subprocess.run(command, capture_output=True, check=True, timeout=REPLAY_TIMEOUT)
+                timeout = self.timeouts.get(layout)
+                subprocess.run(command, capture_output=True, check=True, timeout=timeout)
             except subprocess.CalledProcessError as error:
                 if error.returncode == UNREADABLE_CORPUS:
                     raise SystemExit(error.stderr.decode()) from error
                 return minimise.cause_in(error.stderr.decode(errors="replace"))
             except subprocess.TimeoutExpired:
                 return "a hang"
+            taken = time.monotonic() - start
+            self.timeouts.setdefault(layout, max(SHORTEST_HANG, HANG_FACTOR * taken))
         return None
 
     def fuzz_one(self, fuzzer: str, seconds: float) -> str | None:
