@@ -144,18 +144,29 @@ static void *lane_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
     return must_stay ? shrink_from_afar(chunk, size) : NULL;
 }
 
-static void lane_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {
-    if (mcxt_is_queued(block)) {
-        finding->what = MCXT_FOUND_FREED;
-    } else if ((uintptr_t)address % 8 == 0 && mcxt_may_have_header(address, block) &&
-               mcxt_value_is_valid(mcxt_header_read_freed(address, block->stamp))) {
-        /* It may be in the queue, where no search can be made. */
-        finding->what = MCXT_FOUND_FREED;
-    } else if (is_own_lane(block->context)) {
-        mcxt_allocset_methods.explain(address, block, finding);
-    } else {
-        finding->what = MCXT_FOUND_UNKNOWN;
+/* Other threads only add to the front of the queue, so its owner may search it. */
+static bool is_in_queue(MemoryContext context, const char *address) {
+    const char *chunk = atomic_load(&lane_of(context)->queue);
+    for (; (uintptr_t)chunk > (uintptr_t)CLOSED_QUEUE; chunk = mcxt_freelist_next(context, chunk)) {
+        const mcxt_block *block = queued_block(context, chunk);
+        if (!block->is_large &&
+            mcxt_within(address, chunk - MCXT_HEADER_SIZE,
+                        mcxt_value_stride(mcxt_header_read_freed(chunk, block->stamp))))
+            return true;
     }
+    return false;
+}
+
+/* A header that says its chunk was freed proves nothing, since a nofree chunk may cover it now. */
+static void lane_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {
+    if (mcxt_is_queued(block))
+        finding->what = MCXT_FOUND_FREED;
+    else if (!is_own_lane(block->context))
+        finding->what = MCXT_FOUND_UNKNOWN;
+    else if (is_in_queue(block->context, address))
+        finding->what = MCXT_FOUND_FREED;
+    else
+        mcxt_allocset_methods.explain(address, block, finding);
 }
 
 static void lane_start(MemoryContext context) { mcxt_allocset_methods.start(context); }
