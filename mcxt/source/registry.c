@@ -99,6 +99,12 @@ void mcxt_registry_forget(const char *start, size_t size) {
     mcxt_unlock(MCXT_LOCK_REGISTRY);
 }
 
+void mcxt_registry_forget_within(const char *start, size_t size) {
+    mcxt_lock(MCXT_LOCK_REGISTRY);
+    drop_overlapping(key_of(start), key_of(start + size), true);
+    mcxt_unlock(MCXT_LOCK_REGISTRY);
+}
+
 static void insert_block(mcxt_range *node, mcxt_block *block, size_t kept) {
     block->is_fully_mapped = false;
     node->start = key_of(block);

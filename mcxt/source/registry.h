@@ -19,6 +19,9 @@ void mcxt_registry_remove(const mcxt_block *block);
  */
 void mcxt_registry_forget(const char *start, size_t size);
 
+/** The same for a buffer that is given to a new context, but not the blocks that it lies in. */
+void mcxt_registry_forget_within(const char *start, size_t size);
+
 /** Removes a block that is about to be resized, and returns what puts it back without fail. */
 void *mcxt_registry_lift(const mcxt_block *block);
 /** Puts it back. The first kept bytes are where they were, so blocks inside them live on. */

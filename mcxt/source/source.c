@@ -124,6 +124,9 @@ mcxt_source *mcxt_source_create(const MemoryContextOptions *options) {
         supply = *options->source;
     else if (!mcxt_buffer_supply(options->buffer, options->buffer_size, &supply))
         return NULL;
+    /* The blocks of a context that was dropped there would lead to the one that takes its place. */
+    if (options->source == NULL)
+        mcxt_registry_forget_within(options->buffer, options->buffer_size);
     mcxt_source *source =
         usable_memory(&supply, supply.allocate(supply.arg, SOURCE_RECORD_SIZE), SOURCE_RECORD_SIZE);
     if (source == NULL)
