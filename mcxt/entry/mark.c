@@ -45,7 +45,7 @@ static bool set_mark(MemoryContext context, MemoryContextMark *mark, int flags) 
 
 MemoryContextMark MemoryContextSetMark(MemoryContext context) {
     MCXT_NOTE_CALLER();
-    MemoryContextMark mark;
+    MemoryContextMark mark = {{0}};
     require_markable(context, &mark, "MemoryContextSetMark");
     set_mark(context, &mark, 0);
     return mark;
