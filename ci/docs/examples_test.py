@@ -101,7 +101,7 @@ class Examples(unittest.TestCase):
                 elif fresh != page:
                     lines = page.splitlines(True), fresh.splitlines(True)
                     self.fail("\n" + "".join(difflib.unified_diff(*lines, "shown", "printed")))
-        self.assertLessEqual({"tutorial.md", "inspecting.md"}, followed)
+        self.assertLessEqual({"README.md", "tutorial.md", "inspecting.md"}, followed)
 
     def test_only_cuts_and_addresses_are_loose(self):
         self.assertTrue(matches("a 0x12\n...\n#... in f\n", "a 0xfe3\nb\nc\n#3 0x1 in f\n"))

@@ -54,10 +54,6 @@ sh_test(
             "//:MODULE.bazel",
             "//ci/package:install",
         ],
-        "readme_test": [
-            "//:README.md",
-            "//ci/package:install",
-        ],
         "symbols_test": [
             "//ci/package:libraries",
             "//ci/package:mcxt.h",

@@ -1,18 +1,23 @@
-"""Draws the README's chart: a panel of bars for each of a few shared workloads."""
+"""Draws the README's chart: a panel of bars for each of a few workloads."""
 
 from html import escape
 
 from .comparison import Comparison
 from .report import number
 
+# By table and row: real programs, then palloc, then memory.
 _PANELS = {
-    "fill AllocSet 32": "32-byte chunks, reset after each MB",
-    "mix": "Mixed sizes, reset after each MB",
-    "per row": "10 chunks, then reset",
-    "per request": "Create, 300 chunks, delete",
-    "churn AllocSet": "Free and replace at random",
-    "grow": "Grow by 24 bytes at a time",
+    ("libpg_query", "libpg_query, ms"): "libpg_query parses SQL, ms",
+    ("programs", "jansson released by reset, ms"): "jansson, freed by a reset, ms",
+    ("programs", "Lua, ms"): "Lua, freeing as it goes, ms",
+    ("shared", "per row"): "10 chunks, then reset, ns each",
+    ("large", "join"): "Hash join of 4 million rows, ns each",
+    ("shared", "churn AllocSet"): "Free and replace at random, ns",
+    ("held", "phases of 16 MB from 24 to 3,000 bytes"): "16 MB of one size, then the next, MB",
+    ("held", "50,000 entries drifting from 16 to 850 bytes"): "Entries whose size drifts, MB",
+    ("held", "100 idle threads after 8 MB each (settled)"): "100 threads gone idle, MB",
 }
+_SHOWN = ("mcxt", "stock", "PostgreSQL 18", "glibc", "mimalloc 2", "mimalloc 3", "APR")
 _ACROSS = 3
 _PANEL_WIDTH = 290
 _LABEL_WIDTH = 96
@@ -53,16 +58,18 @@ def _panel(title: str, times: dict[str, float], left: int, top: int) -> list[str
     return parts
 
 
-def draw(shared: Comparison) -> str:
+def draw(comparisons: list[Comparison]) -> str:
     """Returns SVG with the panels whose workloads were measured."""
-    panels = [(title, times) for row, title in _PANELS.items() if (times := shared.values(row))]
-    panel_height = (len(shared.columns) + 2) * _LINE
+    tables = {each.key: each for each in comparisons if not each.effort.counted}
+    panels = [
+        (title, {column: values[column] for column in _SHOWN if column in values})
+        for (key, row), title in _PANELS.items()
+        if key in tables and "mcxt" in (values := tables[key].values(row))
+    ]
+    panel_height = (max((len(bars) for _, bars in panels), default=0) + 2) * _LINE
     width = _ACROSS * _PANEL_WIDTH + _MARGIN
     height = _TOP + -(-len(panels) // _ACROSS) * panel_height
-    heading = (
-        "Nanoseconds per operation; shorter is better. mcxt through palloc, in an AllocSet; "
-        "each peer in its fastest ordinary way."
-    )
+    heading = "Shorter is better. Top: real programs. Middle: palloc. Bottom: resident memory."
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
         f' viewBox="0 0 {width} {height}" role="img">',

@@ -8,7 +8,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from . import chart, report
+from . import chart, report, summary
 from .allocators import Library, Subject
 from .builder import Program, build
 from .comparison import TIME, Comparison, Job
@@ -17,7 +17,7 @@ from .needs import CACHE, GCC, MAKE, ROOT, VALGRIND, BenchError, obtain
 from .suites import RETIRED_SUITES, SUITES
 from .targets import verdicts
 
-_PAGE = ROOT / "docs/performance.md"
+_PAGES = (ROOT / "README.md", ROOT / "docs/performance.md")
 _CHART = ROOT / "docs/performance.svg"
 _QUICK_ROUNDS = 2
 _QUICK_PASSES = 4
@@ -61,7 +61,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add("--against", type=_users_path, metavar="CHECKOUT", help="add another checkout's mcxt")
     add("--out", type=_users_path, metavar="DIR", help="where to write the tables, JSON and chart")
     add("--no-install", action="store_true", help="name a missing peer rather than install it")
-    add("--publish", action="store_true", help="also update docs/performance.md and its chart")
+    add("--publish", action="store_true", help="measure and update the figures in the docs")
     options = parser.parse_intermixed_args(arguments)
     for suite in options.suites:
         if suite in RETIRED_SUITES:
@@ -122,7 +122,7 @@ def _narrow(comparison: Comparison, options: argparse.Namespace) -> None:
 def _plan(options: argparse.Namespace) -> list[Comparison]:
     library = Library(options.cc, tuple(options.cflags))
     other = Library(options.cc, root=options.against) if options.against else None
-    names = dict.fromkeys(options.suites or SUITES)
+    names = dict.fromkeys(options.suites or (summary.PAGE_SUITES if options.publish else SUITES))
     comparisons = [each for name in names for each in SUITES[name](Subject(library, other))]
     for comparison in comparisons:
         _narrow(comparison, options)
@@ -169,8 +169,9 @@ def _print_commands(comparisons: list[Comparison], programs: dict[Program, Path]
 def _run(options: argparse.Namespace) -> None:
     comparisons = _plan(options)
     if options.publish:
-        keys = [*(comparison.key for comparison in comparisons), "machine", "targets"]
-        report.check_markers(_PAGE.read_text(encoding="utf-8"), keys)
+        keys = [key for each in comparisons for key in (each.key, f"{each.key}-brief")]
+        for page in _PAGES:
+            report.check_markers(page.read_text(encoding="utf-8"), [*keys, "machine", "headlines"])
     out = options.out or CACHE / "bench/results"
     out.mkdir(parents=True, exist_ok=True)
     _find_missing(comparisons, may_install=not options.no_install)
@@ -180,6 +181,8 @@ def _run(options: argparse.Namespace) -> None:
         for job in comparison.jobs()
         if job not in comparison.missing
     )
+    if options.publish and (missing := {n for each in comparisons for n in each.missing.values()}):
+        raise BenchError(f"--publish needs every peer, and lacks {', '.join(sorted(missing))}")
     if options.commands:
         _print_commands(comparisons, programs)
         return
@@ -202,14 +205,15 @@ def _run(options: argparse.Namespace) -> None:
     files = {
         out / "results.md": "\n".join(printed),
         out / "results.json": report.as_json(comparisons, judged),
+        out / "chart.svg": chart.draw(comparisons),
     }
-    for comparison in comparisons:
-        if comparison.key == "shared" and not comparison.effort.counted:
-            files[out / "chart.svg"] = chart.draw(comparison)
     _write(files)
     if options.publish:
-        page = report.fill_page(_PAGE.read_text(encoding="utf-8"), sections)
-        _write({_PAGE: page, _CHART: files[out / "chart.svg"]})
+        sections |= {f"{each.key}-brief": summary.brief(each) for each in comparisons}
+        sections["headlines"] = summary.headlines(comparisons)
+        pages = {page: page.read_text(encoding="utf-8") for page in _PAGES}
+        _write({page: report.fill_page(text, sections) for page, text in pages.items()})
+        _write({_CHART: files[out / "chart.svg"]})
 
 
 def _write(files: dict[Path, str]) -> None:

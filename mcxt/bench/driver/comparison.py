@@ -21,6 +21,7 @@ class Effort:
     passes: int  # in each round
     pass_ms: float = 0  # a pass is at least one batch
     default_glibc: bool = False  # leave glibc's thresholds as they are when a process starts
+    warms_memory: bool = False  # see measure.py
     counted: bool = False  # instructions under callgrind stand in for nanoseconds
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import mmap
 import os
 import re
 import subprocess
@@ -21,6 +22,20 @@ _LONG_RUNNING_PROCESS = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
+_WARM_BYTES = 768 << 20
+
+
+def _warm_memory() -> None:
+    """Has the next process's pages be ones that were just in use.
+
+    A virtual machine gives its host back the pages that have been free for a few seconds. The first
+    touch of such a page costs several times the usual, and which a process gets is a matter of luck.
+    """
+    with mmap.mmap(-1, _WARM_BYTES, mmap.MAP_PRIVATE) as memory:
+        with contextlib.suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        for offset in range(0, _WARM_BYTES, mmap.PAGESIZE):
+            memory[offset] = 1
 
 
 class _Worker:
@@ -150,6 +165,8 @@ def measure(comparison: Comparison, programs: dict[Program, Path]) -> None:
                 continue
             # With one pass there is nothing to interleave, so no process need wait with its memory.
             for together in [[job] for job in group] if effort.passes == 1 else [list(group)]:
+                if effort.warms_memory:
+                    _warm_memory()
                 with contextlib.ExitStack() as stack:
                     workers = [stack.enter_context(_start(job, commands[job])) for job in together]
                     _run_round(workers, effort, batches, comparison.samples)

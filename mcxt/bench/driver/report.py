@@ -22,7 +22,7 @@ def number(value: float) -> str:
     return f"{value:,.{2 if value < 9.995 else 1 if value < 99.95 else 0}f}"
 
 
-def _markdown(lines: list[list[str]], text_columns: int = 1) -> str:
+def markdown(lines: list[list[str]], text_columns: int = 1) -> str:
     """Pads the cells, so that the same text reads well on a terminal."""
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     rule = [
@@ -67,12 +67,12 @@ def table(comparison: Comparison) -> str:
             lines[0].append(heading)
             for line, figure in zip(lines[1:], figures, strict=True):
                 line.append("" if figure is None else number(figure))
-    return _markdown(lines)
+    return markdown(lines)
 
 
 def target_table(verdicts: list[Verdict]) -> str:
     lines = [["Measure", "Target", "Measured", "Result"]]
-    return _markdown(lines + [list(dataclasses.astuple(each)) for each in verdicts], text_columns=4)
+    return markdown(lines + [list(dataclasses.astuple(each)) for each in verdicts], text_columns=4)
 
 
 def describe_machine(comparisons: list[Comparison]) -> str:

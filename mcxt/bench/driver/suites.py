@@ -81,7 +81,7 @@ def large(subject: Subject) -> list[Comparison]:
         for name, task in LARGE_TASKS.items()
     ]
     title = "Past the caches, ns per operation"
-    effort = Effort(rounds=5, passes=1, default_glibc=True)
+    effort = Effort(rounds=5, passes=1, default_glibc=True, warms_memory=True)
     return [Comparison("large", title, rows, effort, summary=True, derived=AGAINST_POSTGRESQL)]
 
 
@@ -234,7 +234,19 @@ def debug(subject: Subject) -> list[Comparison]:
 
 SUITES: dict[str, Callable[[Subject], list[Comparison]]] = {
     suite.__name__: suite
-    for suite in (programs, held, large, shared, sharing, exported, calls, cursor, scale, memory, debug)
+    for suite in (
+        programs,
+        held,
+        large,
+        shared,
+        sharing,
+        exported,
+        calls,
+        cursor,
+        scale,
+        memory,
+        debug,
+    )
 }
 
 # The suites that 0.1 had, and what to run in their place.

@@ -159,7 +159,8 @@ def _sharing_targets() -> Iterator[Target]:
     fill = _each(PROTOBUF.name, "mcxt", "shared fill, 2")
     yield Target("sharing", "Shared fill: speed over protobuf's Arena", "above", 1, fill)
     pairs = {
-        name: (f"{name}, 1 thread", f"{name}, 2 threads") for name in ("shared churn", "shared fill")
+        name: (f"{name}, 1 thread", f"{name}, 2 threads")
+        for name in ("shared churn", "shared fill")
     }
     measure = "In one context: two threads' rate over one's"
     yield Target("sharing", measure, "at least", 1.8, _rows_divided(pairs))

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from driver import chart, measure, report  # noqa: E402
+from driver import chart, measure, report, summary  # noqa: E402
 from driver.allocators import Library, Subject  # noqa: E402
 from driver.comparison import Samples  # noqa: E402
 from driver.needs import BenchError  # noqa: E402
@@ -137,9 +137,23 @@ class ReportTest(unittest.TestCase):
         with self.assertRaisesRegex(BenchError, "markers for no table: held"):
             report.fill_page(page, {"large": ""})
 
+    def test_headlines_and_brief_tables_name_the_rival(self):
+        comparisons = made_up(
+            lambda job: (
+                1.0 if job.allocator.library else 2 if "malloc 3" in job.allocator.name else 4
+            ),
+            summary.PAGE_SUITES,
+        )
+        headlines = summary.headlines(comparisons)
+        self.assertRegex(headlines, r"\| Lua, .*\| mimalloc +\| 0.50 times")
+        self.assertRegex(headlines, r"mean of six.*\| PostgreSQL 18 +\| 0.25 times")
+        brief = summary.brief(next(each for each in comparisons if each.key == "shared"))
+        self.assertRegex(brief, r"\| mix +\| 1.00 \| +4.00 \| +4.00 \| +mimalloc 3 2.00 \|")
+        self.assertNotIn("fill Slab 8", brief)
+
     def test_the_charts_bars_are_in_proportion(self):
         (shared,) = made_up(peers_take(2), ["shared"])
-        svg = ElementTree.fromstring(chart.draw(shared))
+        svg = ElementTree.fromstring(chart.draw([shared]))
         widths = {
             style: {float(bar.get("width")) for bar in svg.findall(f"{{*}}rect[@class='{style}']")}
             for style in ("mcxt", "peer")
