@@ -29,7 +29,7 @@ def _warm_memory() -> None:
     """Has the next process's pages be ones that were just in use.
 
     A virtual machine gives its host back the pages that have been free for a few seconds. The first
-    touch of such a page costs several times the usual, and which a process gets is a matter of luck.
+    touch of such a page costs several times the usual, and which a process gets is luck.
     """
     with mmap.mmap(-1, _WARM_BYTES, mmap.MAP_PRIVATE) as memory:
         with contextlib.suppress(OSError):
