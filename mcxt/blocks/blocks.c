@@ -222,7 +222,7 @@ static inline MemoryContext start_context(const block_request *request, const ch
         memset((char *)context + at, 0, mcxt_min(64, sizeof *context - at));
     context->magic = MCXT_CONTEXT_LIVE;
     context->fast.stamp = mcxt_new_stamp();
-    context->methods = request->methods;
+    mcxt_set_methods(context, request->methods);
     context->name = name;
     context->source = request->source;
     context->parent = request->parent;

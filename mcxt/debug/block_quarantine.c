@@ -25,6 +25,8 @@ static const mcxt_methods quarantine_methods = {
 
 /* The owner of every block in a quarantine. It is not a live context. */
 static MemoryContextData quarantine_context = {.methods = &quarantine_methods,
+                                               .methods_seal =
+                                                   MCXT_METHODS_SEAL(&quarantine_methods, false),
                                                .name = "quarantine"};
 
 static void return_to_source(mcxt_source *source, mcxt_block *block) {

@@ -27,6 +27,7 @@ typedef struct MemoryContextData {
 
     /* Other threads read these in a lane, so they lie away from what changes often. */
     const mcxt_methods *methods;
+    const char *methods_seal; /* see mcxt_context_is_sealed */
     MemoryContext parent;
     struct mcxt_source *source;
     const char *name;
@@ -53,6 +54,23 @@ typedef struct MemoryContextData {
     size_t limit;
     MCXT_DEBUG_STATE(mcxt_context_debug)
 } MemoryContextData;
+
+#define MCXT_METHODS_SEAL(methods, is_live) ((const char *)(methods) + ((is_live) ? 1 : 2))
+
+/** For a live context. */
+static inline void mcxt_set_methods(MemoryContext context, const mcxt_methods *methods) {
+    context->methods = methods;
+    context->methods_seal = MCXT_METHODS_SEAL(methods, true);
+}
+
+/**
+ * Whether the context's methods may be called. In a buffer that was dropped, a block's header may
+ * survive while the program writes over the context that it names.
+ */
+static inline bool mcxt_context_is_sealed(const MemoryContextData *context) {
+    return (uintptr_t)context->methods_seal - (uintptr_t)context->methods ==
+           (context->magic == MCXT_CONTEXT_LIVE ? 1 : 2);
+}
 
 /** The block that the context's own structure lies in. */
 static inline mcxt_block *mcxt_own_block(MemoryContext context) {

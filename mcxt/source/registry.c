@@ -4,6 +4,7 @@
 
 #include "mcxt/base/probe.h"
 #include "mcxt/base/range_tree.h"
+#include "mcxt/layout/context.h"
 #include "mcxt/os/lock.h"
 #include "mcxt/source/record_pool.h"
 
@@ -45,11 +46,16 @@ static mcxt_block *hinted_block(uint64_t hint) {
     return block_of_key((uintptr_t)(hint >> HINT_SIZE_BITS));
 }
 
+static bool is_intact(const mcxt_block *block) {
+    return mcxt_block_is_sealed(block) &&
+           (block->context == NULL || mcxt_context_is_sealed(block->context));
+}
+
 mcxt_block *mcxt_registry_hint(const void *address) {
     uint64_t hint = atomic_load_explicit(hint_for((uintptr_t)address), memory_order_relaxed);
     mcxt_block *block = hinted_block(hint);
     size_t size = (size_t)(hint & LARGEST_HINT_SIZE) * MCXT_BLOCK_ALIGNMENT;
-    return mcxt_within(address, block, size) && mcxt_block_is_sealed(block) ? block : NULL;
+    return mcxt_within(address, block, size) && is_intact(block) ? block : NULL;
 }
 
 void mcxt_registry_remember(const void *address, mcxt_block *block) {
@@ -166,7 +172,7 @@ mcxt_block *mcxt_registry_find(const void *address, const mcxt_block *inner) {
     mcxt_lock(MCXT_LOCK_REGISTRY);
     mcxt_range *node =
         mcxt_range_last(registered, inner != NULL ? key_of(inner) - 1 : key, key + 1);
-    while (node != NULL && !mcxt_block_is_sealed(block_of_key(node->start)))
+    while (node != NULL && !is_intact(block_of_key(node->start)))
         node = mcxt_range_last(registered, node->start - 1, key + 1);
     mcxt_block *block = node != NULL ? block_of_key(node->start) : NULL;
     mcxt_unlock(MCXT_LOCK_REGISTRY);

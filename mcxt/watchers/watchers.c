@@ -52,6 +52,7 @@ const mcxt_methods *mcxt_watched_methods(MemoryContextKind kind, unsigned watche
 
 void mcxt_set_watcher(MemoryContext context, mcxt_watcher watcher, bool watches) {
     unsigned others = context->methods->watchers & ~(unsigned)watcher;
-    context->methods = mcxt_methods_with(context->methods->kind, others | (watches ? watcher : 0));
+    mcxt_set_methods(context,
+                     mcxt_methods_with(context->methods->kind, others | (watches ? watcher : 0)));
     mcxt_reopen_inline_path(context);
 }
