@@ -158,9 +158,11 @@ static void check_thrift(size_t slot, size_t bytes_before) {
     /* A thread's first request makes its lane. */
     if (context->kind == MCXT_KIND_CONCURRENT)
         bytes_before += context->max_block_size + 2048;
+    /* The heap rounds a block up. */
+    size_t block = context->max_block_size + (context->supply == FROM_HEAP ? 1023 : 0);
     size_t most = bytes_needed(context, chunk->size + chunk->alignment);
     arg.size =
-        bytes_before + (most > context->max_block_size ? most : context->max_block_size + 1023);
+        bytes_before + (most > block ? most : block);
     VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) <= arg.size);
     arg.size = chunk->size + chunk->size / 8 + 16;
     if (chunk->freeable && chunk->alignment == 8 && chunk->size < 256 &&

@@ -84,7 +84,7 @@ def write_seeds(out: Path) -> None:
         (out / f"{fuzzer}.dict").write_text(dictionary())
         options = f"[libfuzzer]\nmax_len = {LONGEST_INPUT}\n"
         # ASan keeps a record of every thread for ever, which would pass for memory running out.
-        options += "runs = 500000\n" if target_of(fuzzer) == "threads" else ""
+        options += "runs = 500000\n" if target_of(fuzzer) != "paths" else ""
         (out / f"{fuzzer}.options").write_text(options)
 
 
