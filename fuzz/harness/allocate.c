@@ -161,8 +161,7 @@ static void check_thrift(size_t slot, size_t bytes_before) {
     /* The heap rounds a block up. */
     size_t block = context->max_block_size + (context->supply == FROM_HEAP ? 1023 : 0);
     size_t most = bytes_needed(context, chunk->size + chunk->alignment);
-    arg.size =
-        bytes_before + (most > block ? most : block);
+    arg.size = bytes_before + (most > block ? most : block);
     VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) <= arg.size);
     arg.size = chunk->size + chunk->size / 8 + 16;
     if (chunk->freeable && chunk->alignment == 8 && chunk->size < 256 &&

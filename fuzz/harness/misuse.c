@@ -1,4 +1,4 @@
-/* The operation that passes what no function accepts. It must be refused, with nothing changed. */
+/* The operations that pass what no function accepts. Each must be refused, with nothing changed. */
 #include "fuzz/harness/reports.h"
 #include "fuzz/harness/run.h"
 
@@ -116,4 +116,25 @@ void op_bad_argument(Operation *op) {
         expect_error(arg.code);
         VERIFY(result == NULL);
     }
+}
+
+static void call_with_bad_supply(unsigned form) {
+    if (form == 0)
+        CALL(MemoryContextSetDefaultSource(MCXT_SOURCE_MALLOC + 1));
+    else if (form == 1)
+        CALL(CREATE_WITH(.buffer = FAR_ADDRESS, .buffer_size = 4096));
+    else if (form == 2)
+        CALL(MemoryContextCreateWithFirstBlock(NULL, "odd", NULL, FAR_ADDRESS, 4096));
+    else
+        CALL(CREATE_WITH(.source = &far_source));
+}
+
+void op_bad_supply(Operation *op) {
+    unsigned form = op->form % 4;
+    if (form != 0 && FAR_ADDRESS == NULL)
+        return;
+    arg.size = source.bytes;
+    attempt(call_with_bad_supply, form);
+    expect_error(form == 3 ? MCXT_ERROR_OUT_OF_MEMORY : MCXT_ERROR_INVALID_ARGUMENT);
+    EXPECT((said("default source") || said("2^48")) && source.bytes == arg.size);
 }

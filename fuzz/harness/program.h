@@ -75,7 +75,8 @@
     X(elsewhere)                                                                                   \
     X(create_with_first_block)                                                                     \
     X(mark)                                                                                        \
-    X(rewind)
+    X(rewind)                                                                                      \
+    X(bad_supply)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

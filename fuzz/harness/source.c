@@ -141,6 +141,18 @@ static void *allocate_askew(void *arg, size_t size) {
 
 const MemoryBlockSource misaligned_source = {allocate_askew, free_block, NULL, &source};
 
+static void *allocate_far_away(void *arg, size_t size) {
+    ((Source *)arg)->bytes += size;
+    return FAR_ADDRESS;
+}
+
+static void free_far_away(void *arg, void *start, size_t size) {
+    REQUIRE(start == FAR_ADDRESS);
+    ((Source *)arg)->bytes -= size;
+}
+
+const MemoryBlockSource far_source = {allocate_far_away, free_far_away, NULL, &source};
+
 void *source_lend_buffer(size_t size, size_t skew) {
     char *start = take(size, skew);
     REQUIRE(start != NULL);

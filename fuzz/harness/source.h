@@ -40,6 +40,10 @@ extern Source source;
 extern const MemoryBlockSource plain_source;
 extern const MemoryBlockSource resizing_source;
 extern const MemoryBlockSource misaligned_source;
+/* It gives an address that no freelist could hold, and counts it in source.bytes. */
+extern const MemoryBlockSource far_source;
+
+#define FAR_ADDRESS ((void *)(uintptr_t)(UINT64_C(1) << 48))
 
 /* Whether the library is a debug variant, which fills every byte of a block. */
 bool debug_variant(void);

@@ -16,6 +16,7 @@ Group group_of(Opcode opcode) {
     case OP_elsewhere:
         return SECOND_THREAD;
     case OP_bad_argument:
+    case OP_bad_supply:
     case OP_cache:
     case OP_setting:
         return SUNDRIES;
