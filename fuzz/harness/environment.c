@@ -62,7 +62,7 @@ void op_setting(Operation *op) {
     snprintf(variable, sizeof variable, NAME "=%s%s%s", PICK(spaces, op->subject), text,
              PICK(spaces, op->flags / 2));
     if (trace_file != NULL)
-        fprintf(trace_file, "/* reads \"%s\" by form %d */\n", text, op->form % 3);
+        fprintf(trace_file, "// reads \"%s\" by form %d\n", text, op->form % 3);
     REQUIRE(putenv(variable) == 0);
 
     FILE *real = stderr;

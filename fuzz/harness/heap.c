@@ -203,7 +203,8 @@ void op_hand_over(Operation *op) {
         return;
     arg.size = op->size % 100000;
     arg.choice = op->form % 4;
-    STEP(chunks[SPARE_CHUNK] = chunk_of_dead_thread(arg.size, arg.choice));
+    STEP(result = chunk_of_dead_thread(arg.size, arg.choice));
+    STEP(chunks[SPARE_CHUNK] = result);
     restore_cache_limit();
     use_any_pointer(op, SPARE_CHUNK, 0);
     run.work += 1 << 19;

@@ -58,7 +58,7 @@ UNTRACED static size_t mapping_from(const char *address) {
 
 UNTRACED static void replace_mappings(size_t at, size_t count, Mapping first, Mapping second) {
     size_t added = (size_t)(first.start != first.end) + (second.start != second.end);
-    REQUIRE(mapping_count + added <= MAX_MAPPINGS);
+    REQUIRE(mapping_count + added < MAX_MAPPINGS);
     memmove(&mappings[at + added], &mappings[at + count],
             (mapping_count - at - count) * sizeof first);
     mapping_count += added - count;
@@ -83,8 +83,7 @@ UNTRACED static void note_mapped(char *start, size_t size) {
 }
 
 /* Linux would let the library unmap what is not its own. */
-static int unmap_in_region(void *pages, size_t size) {
-    char *start = pages;
+static void unmap(char *start, size_t size) {
     size_t at = mapping_from(start);
     REQUIRE(size != 0 && ((uintptr_t)start | size) % page_size() == 0);
     REQUIRE(at < mapping_count && mappings[at].start <= start && start + size <= mappings[at].end);
@@ -92,6 +91,17 @@ static int unmap_in_region(void *pages, size_t size) {
                      (Mapping){start + size, mappings[at].end});
     machine.mapped -= size;
     protect(start, size, PROT_NONE);
+}
+
+/* As with vm.max_map_count, a process that has too many mappings can't split one. */
+static int unmap_in_region(void *pages, size_t size) {
+    const Mapping *around = &mappings[mapping_from(pages)];
+    if (mapping_count >= MAX_MAPPINGS / 4 && around->start != pages &&
+        around->end != (char *)pages + size) {
+        machine.ever_refused |= UNMAPS;
+        return -1;
+    }
+    unmap(pages, size);
     return 0;
 }
 
@@ -154,7 +164,7 @@ static void *remap_in_region(void *pages, size_t old_size, size_t size, int flag
         return MAP_FAILED;
     }
     note_mapped(moved, size);
-    unmap_in_region(start, old_size);
+    unmap(start, old_size);
     return moved;
 }
 
@@ -196,7 +206,7 @@ void machine_restart(void) {
         take_over();
     }
     while (mapping_count != 0)
-        unmap_in_region(mappings[0].start, (size_t)(mappings[0].end - mappings[0].start));
+        unmap(mappings[0].start, (size_t)(mappings[0].end - mappings[0].start));
     memcpy(__start_mcxt_heap_state, first_state, size);
     mcxt_own_cache = NULL;
     mcxt_probe_clock = FIRST_MOMENT;

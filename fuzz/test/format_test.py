@@ -15,6 +15,12 @@ import engines
 
 # Two chunks, a callback and a segment, for a record to act on. The header counts 35 opcodes.
 SETTING = bytes.fromhex("2300 0000000000001800 0000000000002800 0d00000000000000 2100000000000800")
+# Statements that only check, or that set the scene for a check.
+ROUTINE = ("?", "chunks[", "fill(", "raise_and_catch(", "FlushErrorState(")
+
+
+def with_setting(records):
+    return bytes([max(SETTING[0], max(records[::8]) + 1)]) + SETTING[1:] + records
 
 
 def traces(target, inputs):
@@ -42,7 +48,7 @@ def meaning(trace):
     """The last operation's name, and its statements as far as its first call."""
     *_, operation, _ = trace.split("\n/* ")
     name, *lines = operation.splitlines()
-    statements = [line for line in lines if not line.startswith(("?", "chunks[", "fill("))][:3]
+    statements = [line for line in lines if not line.startswith(ROUTINE)][:3]
     calls = [number for number, line in enumerate(statements) if line.startswith("ATTEMPT")]
     return " ".join([name.replace(" */", ":"), *statements[: calls[0] + 1 if calls else None]])
 
@@ -53,12 +59,11 @@ class FormatTest(unittest.TestCase):
         rows = [line.split(" ", 2) for line in lines if not line.startswith("#")]
         for target, group in itertools.groupby(rows, key=lambda row: row[0]):
             pinned = {record: text for _, record, text in group}
-            records = [bytes.fromhex(record) for record in pinned]
-            inputs = [bytes([max(SETTING[0], r[0] + 1)]) + SETTING[1:] + r for r in records]
+            inputs = [with_setting(bytes.fromhex(records)) for records in pinned]
             for record, trace in zip(pinned, traces(target, inputs), strict=True):
                 with self.subTest(record):
                     self.assertEqual(meaning(trace), pinned[record])
-        opcodes = {int(record[:2], 16) for _, record, _ in rows}
+        opcodes = {int(record[-16:-14], 16) for _, record, _ in rows}
         self.assertEqual(len(opcodes), len(corpus.opcode_names()), "pin every opcode")
 
     def test_opcodes_wrap_at_the_inputs_own_count(self):
