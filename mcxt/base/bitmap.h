@@ -5,7 +5,7 @@
 #include "mcxt/base/arithmetic.h"
 
 /** The bytes of a bitmap. There is always a spare word, which lets a short write skip a test. */
-static inline size_t mcxt_bitmap_size(size_t bit_count) { return (bit_count + 127) / 64 * 8; }
+static inline size_t mcxt_bitmap_size(size_t bit_count) { return (bit_count / 64 + 2) * 8; }
 
 static inline bool mcxt_bit_is_set(const uint64_t *bits, size_t at) {
     return bits[at / 64] >> at % 64 & 1;
