@@ -66,6 +66,7 @@ uint64_t mcxt_quarantine_add(mcxt_source *source, mcxt_block *block) {
     mcxt_source_debug *quarantine = &source->debug;
     size_t bound = mcxt_block_quarantine_bound();
     mcxt_block_set_context(block, &quarantine_context);
+    block->fast = &quarantine_context.fast;
     if (block->size > bound) {
         return_to_source(source, block);
         /* The bound may have been lowered since this source was last used. */

@@ -66,8 +66,10 @@ static void debug_give_block(MemoryContext context, mcxt_block *block) {
     /* What is in quarantine must not keep a live context reachable in a leak search. */
     if (block->debug.holds_context) {
         mcxt_tool_context_deleted(context);
-        context->fast.freelists = NULL;
-        memset(&context->source, 0, (size_t)(block->start - (char *)&context->source));
+        const mcxt_methods *methods = context->methods;
+        memset(context, 0, (size_t)(block->start - (char *)context));
+        context->methods = methods;
+        context->dirty = true;
         mcxt_quarantine_add(source, block);
         return;
     }
