@@ -54,6 +54,7 @@ def mcxt_test(
         args = [],
         data = [],
         env = {},
+        reruns = {},
         size = "small",
         timeout = "moderate",
         tags = [],
@@ -66,26 +67,32 @@ def mcxt_test(
       args: the program's arguments; $(rootpath LABEL) names an entry of data.
       data: files and programs that the test needs. They do not follow the test's build.
       env: environment variables, expanded like args. MCXT_BUILD always names the build.
+      reruns: more runs of the same program, as {SUFFIX: (builds, more env)}. Each is a test
+        NAME_BUILD_SUFFIX.
       size: as for any test.
       timeout: as for any test.
       tags: as for any test. Each test is also tagged with its build.
       **kwargs: as for cc_binary.
     """
     mcxt_binary(name = name + "_bin", tags = ["manual"], testonly = True, **kwargs)
-    for build in builds:
+    runs = {name + "_" + build: (build, env) for build in builds}
+    for suffix, (rerun_builds, more_env) in reruns.items():
+        for build in rerun_builds:
+            runs["_".join([name, build, suffix])] = (build, dict(env, **more_env))
+    for test, (build, environment) in runs.items():
         in_build_test(
-            name = name + "_" + build,
+            name = test,
             binary = name + "_bin",
             build = build,
             args = args,
             data = data,
-            environment = env,
+            environment = environment,
             size = size,
             timeout = timeout,
             tags = tags + [build],
         )
     native.test_suite(
         name = name,
-        tests = [name + "_" + build for build in builds],
+        tests = runs.keys(),
         tags = ["manual"],
     )

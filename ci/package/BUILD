@@ -19,6 +19,10 @@ filegroup(
 library_sources(
     name = "sources",
     library = "//mcxt",
+    visibility = [
+        "//ci/package:__subpackages__",
+        "//mcxt/test/scripts:__pkg__",
+    ],
 )
 
 genrule(
@@ -54,6 +58,7 @@ sh_binary(
         ":common",
         ":libraries",
         "//mcxt/debugger:mcxt_gdb.py",
+        "//mcxt/debugger:mcxt_layout.py",
     ] + glob(["templates/*"]),
 )
 

@@ -109,7 +109,8 @@ def install(installer: Installer, layout: Layout, version: str) -> None:
     for variant in variants:
         install_variant(installer, layout, variant, version)
     install_cmake_package(installer, layout.libdir, variants, version)
-    installer.write("share/mcxt/mcxt_gdb.py", Path("mcxt/debugger/mcxt_gdb.py").read_bytes())
+    for script in ("mcxt_gdb.py", "mcxt_layout.py"):
+        installer.write(f"share/mcxt/{script}", Path("mcxt/debugger", script).read_bytes())
 
 
 def parse_layout() -> Layout:

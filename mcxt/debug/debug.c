@@ -4,6 +4,7 @@
 #include "mcxt/blocks/blocks.h"
 #include "mcxt/debug/block_quarantine.h"
 #include "mcxt/debug/chunk_quarantine.h"
+#include "mcxt/debug/for_debugger.h"
 #include "mcxt/debug/returned.h"
 #include "mcxt/debug/threads.h"
 #include "mcxt/debug/verify.h"

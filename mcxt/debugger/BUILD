@@ -1,1 +1,4 @@
-exports_files(["mcxt_gdb.py"])
+exports_files([
+    "mcxt_gdb.py",
+    "mcxt_layout.py",
+])

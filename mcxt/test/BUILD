@@ -28,6 +28,21 @@ mcxt_test(
     name = "unit_test",
     srcs = glob(["*_test.c"]),
     builds = UNIT_BUILDS + CROSS_BUILDS,
+    # Under a sanitizer the default source is malloc, and elsewhere the heap.
+    reruns = {
+        "on_heap": (
+            [
+                "release_asan",
+                "asan",
+                "tsan",
+            ],
+            {"MCXT_SOURCE": "heap"},
+        ),
+        "on_malloc": (
+            ["release"],
+            {"MCXT_SOURCE": "malloc"},
+        ),
+    },
     deps = [
         ":support",
         "//mcxt/layout",
@@ -36,9 +51,36 @@ mcxt_test(
 
 mcxt_test(
     name = "thread_test",
-    srcs = ["thread_test.c"],
+    srcs = [
+        "pointer_context_test.c",
+        "system/fork_test.c",
+        "thread_test.c",
+    ],
     builds = ["tsan"],
     deps = [":support"],
+)
+
+# These work at full size, or take the whole process to a limit, which no tool or emulator allows.
+mcxt_test(
+    name = "system_test",
+    srcs = glob(["system/*_test.c"]),
+    builds = [
+        "release",
+        "checking",
+        "i686",
+        "musl",
+    ],
+    deps = [":support"],
+)
+
+mcxt_test(
+    name = "probed_test",
+    srcs = glob(["probed/*_test.c"]),
+    builds = ["probes"],
+    deps = [
+        ":support",
+        "//mcxt/base",
+    ],
 )
 
 # The sanitizers and Valgrind replace malloc themselves.

@@ -226,6 +226,24 @@ TEST(an_array_whose_size_wraps_is_an_error) {
     pfree(array);
 }
 
+/* Cut down to a size_t of 32 bits, each of these counts would be small. */
+TEST(a_count_of_64_bits_is_never_cut_down) {
+    const int code = MCXT_ERROR_INVALID_SIZE;
+    char *array = palloc(1);
+    const uint64_t counts[] = {UINT64_C(1) << 32, (UINT64_C(1) << 32) + 2, (UINT64_C(1) << 63) + 2};
+    for (size_t i = 0; i < LENGTH(counts); i++) {
+        ASSERT_RAISES(code, "", ignore(palloc_array(char, counts[i])));
+        ASSERT_RAISES(code, "", ignore(palloc0_array(char, counts[i])));
+        ASSERT_RAISES(code, "", ignore(palloc_array(Wide, counts[i])));
+        ASSERT_RAISES(code, "", ignore(repalloc_array(array, char, counts[i])));
+        ASSERT_RAISES(code, "", ignore(repalloc_array(array, Wide, counts[i])));
+        ASSERT_RAISES(code, "", ignore(repalloc0_array(array, char, 1, counts[i])));
+        ASSERT_RAISES(code, "", ignore(repalloc0_array(array, char, counts[i], 2)));
+        assert_false(AllocSizeIsValid(counts[i]));
+    }
+    pfree(array);
+}
+
 KIND_TEST(typed_forms_honour_the_types_alignment, ANY_SIZE_KINDS) {
     MemoryContextSwitchTo(create(kind));
     for (size_t count = 1; count < 20; count++) {

@@ -140,3 +140,31 @@ TEST(an_error_handler_may_throw) {
     mcxt_set_error_handler(old);
     assert_usable(CurrentMemoryContext);
 }
+
+namespace {
+
+/* It is made before its thread first uses the library, and so is destroyed as late as can be. */
+struct LateUser {
+    void *chunk = nullptr;
+    bool *was_intact = nullptr;
+
+    ~LateUser() {
+        *was_intact = is_filled(chunk, 20000, 5) && GetPointerContext(chunk) == TopMemoryContext;
+        pfree(repalloc(chunk, 30000));
+    }
+};
+
+void *leave_a_chunk_to_a_thread_local(void *was_intact) {
+    thread_local LateUser user;
+    user.was_intact = static_cast<bool *>(was_intact);
+    user.chunk = fill(palloc(20000), 20000, 5);
+    return nullptr;
+}
+
+} // namespace
+
+TEST(a_thread_locals_destructor_may_use_its_threads_chunks) {
+    bool was_intact = false;
+    run_in_thread(leave_a_chunk_to_a_thread_local, &was_intact);
+    assert_true(was_intact);
+}

@@ -28,6 +28,32 @@ TEST(a_message_can_quote_the_last_one) {
     assert_string_equal(mcxt_error_message(), "while loading: row 7 is bad");
 }
 
+TEST(a_request_that_returns_null_says_why) {
+    assert_null(MemoryContextMalloc(CurrentMemoryContext, SIZE_MAX));
+    assert_int_equal(mcxt_error_code(), MCXT_ERROR_INVALID_SIZE);
+    ASSERT_CONTAINS(mcxt_error_message(), "invalid memory alloc request size");
+    MemoryContext slab = create(MCXT_KIND_SLAB);
+    ASSERT_RAISES(MCXT_ERROR_INVALID_SIZE, "unexpected alloc chunk size 1",
+                  MemoryContextMalloc(slab, 1);
+                  PG_RE_THROW());
+}
+
+static void fail_quietly_while_handling(bool in_finally) {
+    PG_TRY();
+    mcxt_raise(MCXT_ERROR_USER, "the first error");
+    PG_FINALLY();
+    assert_null(MemoryContextMalloc(CurrentMemoryContext, SIZE_MAX));
+    assert_int_equal(mcxt_error_code(), MCXT_ERROR_INVALID_SIZE);
+    if (!in_finally)
+        PG_RE_THROW();
+    PG_END_TRY();
+}
+
+TEST(it_does_not_replace_the_error_that_is_being_handled) {
+    ASSERT_RAISES(MCXT_ERROR_USER, "the first error", fail_quietly_while_handling(false));
+    ASSERT_RAISES(MCXT_ERROR_USER, "the first error", fail_quietly_while_handling(true));
+}
+
 TEST(a_long_message_is_cut) {
     ASSERT_RAISES(MCXT_ERROR_USER, "start", mcxt_raise(MCXT_ERROR_USER, "start%9000d", 1));
     assert_in_range(strlen(mcxt_error_message()), 3990, 4000);

@@ -1,5 +1,5 @@
 /* Budgets and peaks. */
-#include "support.h"
+#include "entry_points.h"
 
 #include <string.h>
 
@@ -41,6 +41,36 @@ KIND_TEST(past_the_cap_memory_is_out_and_the_limiter_is_named, ALL_KINDS) {
     assert_true(exhaust(context) >= (is_release() ? count : count * 3 / 4));
     MemoryContextSetLimit(budget, 0);
     grow_to(context, 100 * KB);
+}
+
+static void assert_limit_is_named(const void *result) {
+    assert_null(result);
+    assert_int_equal(mcxt_error_code(), MCXT_ERROR_OUT_OF_MEMORY);
+    ASSERT_CONTAINS(mcxt_error_message(), "\"budget\" has a limit of 51200 bytes");
+    FlushErrorState();
+}
+
+KIND_TEST(a_request_that_returns_null_names_the_limit_too, ALL_KINDS) {
+    MemoryContext context = create_kind_under(create_limited(50 * KB), kind);
+    void *chunk = MemoryContextMalloc(context, CHUNK);
+    exhaust(context);
+    FlushErrorState();
+    MCXT_SCOPED_SWITCH(context);
+    const size_t sizes[] = {CHUNK, 5000, MB};
+    for (size_t i = 0; i < (kind == MCXT_KIND_SLAB ? 1 : LENGTH(sizes)); i++) {
+        assert_limit_is_named(MemoryContextMalloc(context, sizes[i]));
+        assert_limit_is_named(MemoryContextCalloc(context, sizes[i], 1));
+        assert_limit_is_named(MemoryContextRealloc(context, NULL, sizes[i]));
+        FOR_EACH_ENTRY(allocators, entry, flags) {
+            if (flags == MCXT_ALLOC_NO_OOM)
+                assert_limit_is_named(entry->call(NULL, sizes[i], flags));
+        }
+        if (i > 0 && kind != MCXT_KIND_BUMP) {
+            assert_limit_is_named(MemoryContextRealloc(context, chunk, sizes[i]));
+            assert_limit_is_named(repalloc_extended(chunk, sizes[i], MCXT_ALLOC_NO_OOM));
+        }
+    }
+    assert_limit_is_named(MemoryContextTryCreate(context, "child", NULL));
 }
 
 TEST(the_tightest_cap_is_the_one_named) {

@@ -192,6 +192,7 @@ KIND_TEST(large_chunks_do_not_strand_a_cursors_slices, ANY_SIZE_KINDS) {
             MemoryCursorAlloc(&cursor, 9 * KB);
         }
         MemoryCursorClose(&cursor);
-        assert_in_range(used(context), rounds * 9 * KB, rounds * 10 * KB);
+        /* On the heap, a large chunk's red zones take it to the next kilobyte. */
+        assert_in_range(used(context), rounds * 9 * KB, rounds * (is_release() ? 10 : 11) * KB);
     }
 }

@@ -75,6 +75,36 @@ KIND_TEST(repalloc0_zeroes_from_the_old_size_even_in_place, RESIZING_KINDS) {
     }
 }
 
+static char *grow_zeroed(char *chunk, size_t size, size_t way) {
+    if (way % 3 == 0)
+        return repalloc_aligned(chunk, size, 32, MCXT_ALLOC_ZERO);
+    return repalloc_extended(chunk, size, MCXT_ALLOC_ZERO | (way % 3 == 1 ? MCXT_ALLOC_NOFREE : 0));
+}
+
+/* A chunk's class, or its block, has room past its size, where the last user left its bytes. */
+KIND_TEST(the_zero_flag_clears_all_from_the_size_last_asked_for, RESIZING_KINDS) {
+    MemoryContextSetQuarantine(0);
+    const size_t growths[] = {1, 29, 270, 9000};
+    FOR_EACH_SUPPLY(supply) {
+        MemoryContext context = create_from(supply, kind, MB);
+        size_t way = 0;
+        for (size_t old = 130; old < 40000; old += is_fast() ? old / 16 : old * 2) {
+            for (size_t i = 0; i < LENGTH(growths); i++, way++) {
+                size_t size = old + growths[i];
+                size_t dirty = way % 5 < 2 ? old + old / 16 : size;
+                char *chunk = fill(MemoryContextAlloc(context, dirty), dirty, 0);
+                if (way % 5 % 2)
+                    pfree(chunk);
+                chunk = way % 5 % 2 ? MemoryContextAllocZero(context, old) : repalloc(chunk, old);
+                chunk = grow_zeroed(fill(chunk, old, 1), size, way);
+                assert_true(is_filled(chunk, old, 1) && is_zero(chunk + old, size - old));
+                fill(chunk, size, 2);
+            }
+            MemoryContextReset(context);
+        }
+    }
+}
+
 TEST(repalloc0_cannot_shrink) {
     void *chunk = fill(palloc(100), 100, 0);
     ASSERT_RAISES(MCXT_ERROR_INVALID_SIZE, "invalid repalloc0 call: oldsize 100, new size 99",
@@ -144,6 +174,25 @@ KIND_TEST(growing_a_byte_at_a_time_takes_bounded_memory, RESIZING_KINDS) {
     assert_true(held(context) < (is_release() ? 256 * KB : 8 * MB));
 }
 
+/* Each move copies no more than the block that it moves to. */
+KIND_TEST(growing_by_small_steps_takes_linear_bytes_from_a_source, RESIZING_KINDS) {
+    /* Under a tool every repalloc moves, as the tool's own realloc does. */
+    const size_t length = is_watched() ? 4 * KB : 2 * MB;
+    for (int way = 0; way < 8; way++) {
+        WatchedSource watched;
+        watch_source(&watched, way & 1);
+        MemoryContextOptions options = {kind, .source = &watched.source};
+        MemoryContext context = MemoryContextCreateExtended(NULL, "creeping", &options);
+        MemoryContextSetLimit(context, way & 2 ? 64 * MB : 0);
+        void *chunk = fill(MemoryContextMalloc(context, 64), 64, 0);
+        for (size_t size = 128; size <= length; size += 64)
+            chunk = way & 4 ? MemoryContextRealloc(context, chunk, size) : repalloc(chunk, size);
+        assert_true(is_filled(chunk, 64, 0));
+        assert_in_range(watched.bytes_given, length, (way & 2 ? 20 : 8) * length + MB);
+        delete_watched(context, &watched);
+    }
+}
+
 KIND_TEST(the_usable_size_is_the_size_last_asked_for, RESIZING_KINDS) {
     MemoryContext context = create(kind);
     for (size_t size = 0; size < 40000; size = next_size(size)) {
@@ -166,9 +215,10 @@ KIND_TEST(the_usable_size_is_the_size_last_asked_for, RESIZING_KINDS) {
 
 KIND_TEST(a_large_chunks_room_to_grow_is_not_free_space, RESIZING_KINDS) {
     MemoryContext context = create(kind);
-    size_t when_new = consumed(context).freespace;
-    ignore(repalloc(MemoryContextAlloc(context, 100 * KB), 102 * KB));
-    assert_int_equal(consumed(context).freespace, when_new);
+    void *chunk = MemoryContextAlloc(context, 100 * KB);
+    size_t before = consumed(context).freespace;
+    ignore(repalloc(chunk, 102 * KB));
+    assert_int_equal(consumed(context).freespace, before);
 }
 
 KIND_TEST(a_chunk_knows_its_context_from_any_block, FREEING_KINDS) {

@@ -54,6 +54,34 @@ TEST(a_block_must_hold_a_chunk) {
     assert_true(accepted > 0);
 }
 
+static void *allocate_aligned(MemoryContext slab, size_t size, size_t alignment, size_t way) {
+    if (way % 4 == 0)
+        return repalloc_aligned(MemoryContextAlloc(slab, size), size, alignment, 0);
+    if (way % 4 == 1 && alignment == 16)
+        return MemoryContextMalloc(slab, size);
+    return MemoryContextAllocAligned(slab, size, alignment, way % 4 == 2 ? MCXT_ALLOC_NOFREE : 0);
+}
+
+TEST(aligned_requests_share_blocks_like_others) {
+    MemoryContextSetQuarantine(0);
+    const size_t count = is_fast() ? 2000 : 200;
+    const size_t sizes[] = {8, 24, 64, 100};
+    FOR_EACH_SUPPLY(supply) {
+        for (size_t i = 0; i < 3 * LENGTH(sizes); i++) {
+            size_t size = sizes[i / 3];
+            size_t alignment = (size_t)16 << i % 3;
+            MemoryContextOptions options = {MCXT_KIND_SLAB, .chunk_size = size};
+            MemoryContext slab = create_with(supply, options, MB);
+            for (size_t way = 0; way < count; way++)
+                ASSERT_ALIGNED(fill(allocate_aligned(slab, size, alignment, way), size, 0),
+                               alignment);
+            size_t slot = size + 8 + alignment + (is_release() ? 0 : 80);
+            assert_in_range(held(slab), count * size, count * slot * 11 / 10 + 20 * KB);
+            MemoryContextDelete(slab);
+        }
+    }
+}
+
 enum { BLOCKS = 40, MOST_PER_BLOCK = 128 };
 
 typedef struct FullSlab {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -157,6 +158,18 @@ bool is_zero(const void *chunk, size_t size) {
     return repeats(chunk, size, zeros);
 }
 
+size_t resident_bytes(const void *start, size_t size) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t bytes = 0;
+    for (uintptr_t at = ((uintptr_t)start + page - 1) / page * page;
+         at + page <= (uintptr_t)start + size; at += page) {
+        unsigned char state = 0;
+        if (mincore((void *)at, page, &state) == 0 && (state & 1))
+            bytes += page;
+    }
+    return bytes;
+}
+
 uint64_t next_random(uint64_t *state) {
     *state ^= *state << 13;
     *state ^= *state >> 7;
@@ -193,6 +206,7 @@ static void *watched_allocate(void *arg, size_t size) {
     block[-1] = (Prefix){allocation, size};
     watched->live_blocks++;
     watched->live_bytes += size;
+    watched->bytes_given += size;
     if (watched->requests == 1)
         watched->record_bytes = size;
     return memset(block, 0xa5, size);
@@ -261,6 +275,7 @@ static void become_child(void (*body)(void), int errors) {
     const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
     for (size_t i = 0; i < LENGTH(signals); i++)
         (void)signal(signals[i], SIG_DFL);
+    setenv("CMOCKA_TEST_ABORT", "1", 1);
     mcxt_set_error_handler(NULL);
     body();
     _exit(0);
@@ -288,4 +303,10 @@ Outcome run_in_child(void (*body)(void)) {
     outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     return outcome;
+}
+
+void assert_passes_in_child(void (*body)(void)) {
+    Outcome outcome = run_in_child(body);
+    if (outcome.status != 0)
+        fail_msg("signal %d, status %d, after: %s", outcome.signal, outcome.status, outcome.errors);
 }

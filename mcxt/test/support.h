@@ -87,6 +87,9 @@ void *fill(void *chunk, size_t size, size_t seed);
 bool is_filled(const void *chunk, size_t size, size_t seed);
 bool is_zero(const void *chunk, size_t size);
 
+/** The bytes in RAM of the whole pages within a range, which need not be mapped. */
+size_t resident_bytes(const void *start, size_t size);
+
 /** A repeatable sequence. The state must not start at 0. */
 uint64_t next_random(uint64_t *state);
 
@@ -102,6 +105,7 @@ typedef struct WatchedSource {
     size_t requests;
     size_t resizes;
     size_t last_request;
+    size_t bytes_given; /**< in all */
     size_t live_blocks;
     size_t live_bytes;
     size_t record_bytes;   /**< the first request, which is for bookkeeping and not for a block */
@@ -129,5 +133,8 @@ typedef struct Outcome {
 
 /** Runs a function in a child process that has the default error handler. */
 Outcome run_in_child(void (*body)(void));
+
+/** Asserts that a function, which may use assertions itself, returns in a child process. */
+void assert_passes_in_child(void (*body)(void));
 
 #endif

@@ -136,6 +136,29 @@ TEST(another_librarys_destructor_may_still_allocate) {
     pthread_key_delete(late_key);
 }
 
+static void use_chunk_late(void *chunk) {
+    exits += is_filled(chunk, 20000, 5) && GetMemoryChunkContext(chunk) == CurrentMemoryContext;
+    pfree(repalloc(chunk, 30000));
+}
+
+static void *leave_a_chunk_to_a_destructor(void *arg) {
+    MemoryContextSwitchTo(create_under(TopMemoryContext, "still current"));
+    pthread_setspecific(late_key, fill(palloc(20000), 20000, 5));
+    return arg;
+}
+
+/* The library made its own key when this thread first used it. */
+TEST(the_destructor_of_a_later_key_may_use_its_threads_chunks) {
+    assert_int_equal(pthread_key_create(&late_key, use_chunk_late), 0);
+    MemoryContextSetQuarantine(0);
+    size_t in_contexts = MemoryContextProcessTotals().in_contexts;
+    exits = 0;
+    run_in_thread(leave_a_chunk_to_a_destructor, NULL);
+    assert_int_equal(exits, 1);
+    assert_int_equal(MemoryContextProcessTotals().in_contexts, in_contexts);
+    pthread_key_delete(late_key);
+}
+
 typedef struct Parcel {
     MemoryContextKind kind;
     MemoryContext context;

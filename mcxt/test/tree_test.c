@@ -242,11 +242,16 @@ static MemoryContext extend(MemoryContext root, size_t count, bool deep) {
     return last;
 }
 
+/* LeakSanitizer keeps a list of the heap's blocks, and searches it as each is released. */
+static size_t many(size_t count) {
+    return scaled(count) / (is_watched() && heap_is_default() ? 10 : 1);
+}
+
 static void *operate_on_many_contexts(void *deep) {
     /* A million take a gigabyte, so one build does that; the others make do with fewer. */
     const char *build = getenv("MCXT_BUILD");
     bool in_full = is_fast() && deep != NULL && (build == NULL || strcmp(build, "release") == 0);
-    size_t count = in_full ? 1000000 : scaled(200000);
+    size_t count = in_full ? 1000000 : many(200000);
     MemoryContext root = create_under(NULL, "root");
     MemoryContext last = extend(root, count, deep != NULL);
     assert_int_equal(MemoryContextMemAllocated(root, true), (count + 1) * KB);

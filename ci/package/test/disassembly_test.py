@@ -13,11 +13,17 @@ HOT_FUNCTIONS = [
     "mcxt_palloc",
     "mcxt_palloc_nofree",
     "mcxt_MemoryContextAlloc",
+    "mcxt_MemoryContextMalloc",
+    "mcxt_MemoryContextReset",
+    "mcxt_GetMemoryChunkUsableSize",
     "mcxt_pfree",
-    "mcxt_AllocSetAlloc",
-    "mcxt_GenerationAlloc",
-    "mcxt_SlabAlloc",
-    "mcxt_BumpAlloc",
+    "mcxt_repalloc",
+    "mcxt_MemoryContextRealloc",
+    # Each kind's free method. A Bump context's is the one for large chunks.
+    "allocset_free",
+    "generation_free",
+    "slab_free",
+    "mcxt_large_free",
 ]
 
 # A push, a call or any use of the stack pointer, on x86-64 and on AArch64.

@@ -9,8 +9,8 @@ from support import PACKAGE, VARIANTS, library, run
 # Each sign of debug code, with a variant that has it: a sign that shows nowhere proves nothing.
 DEBUG_SIGNS = [
     ("checking", ["strings"], r"past chunk end"),
-    ("checking", ["nm", "--extern-only"], r"mcxt_hook_|mcxt_quarantine_"),
-    ("checking", ["nm", "--undefined-only"], r"\bgetenv\b"),
+    ("checking", ["nm", "--extern-only"], r"mcxt_(chunk_)?quarantine_|mcxt_returned_"),
+    ("checking", ["strings"], r"MCXT_QUARANTINE_BYTES|MCXT_RANDOMIZE"),
     ("valgrind", ["objdump", "--disassemble"], r"rol +\$0x3d,%rdi|ror\s+x12, x12, #61"),
     ("asan", ["nm"], r"__asan_"),
     ("msan", ["nm"], r"__msan_"),

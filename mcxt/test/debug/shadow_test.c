@@ -86,10 +86,10 @@ KIND_TEST(exactly_the_written_bytes_stay_defined_through_repalloc, RESIZING_KIND
 
 KIND_TEST(recycled_memory_is_uninitialised, FREEING_KINDS) {
     MemoryContextSetQuarantine(0);
-    /* A tool's malloc would not hand a block straight back. */
-    MemoryContextSwitchTo(create_from(FROM_HEAP, MCXT_KIND_ALLOCSET, 0));
-    for (int randomize = 1; randomize >= 0; randomize--) {
-        MemoryContextSetRandomize(randomize);
+    for (int round = 3; round >= 0; round--) {
+        MemoryContextSetRandomize(round % 2);
+        Supply supply = round / 2 ? FROM_HEAP : FROM_MALLOC;
+        MemoryContextSwitchTo(create_from(supply, MCXT_KIND_ALLOCSET, 0));
         MemoryContext context = create(kind);
         char *chunk = MemoryContextAllocZero(context, CHUNK);
         for (int way = 0; way < 3; way++) {
@@ -99,9 +99,14 @@ KIND_TEST(recycled_memory_is_uninitialised, FREEING_KINDS) {
                 MemoryContextReset(context);
             else
                 MemoryContextDelete(context);
-            assert_shadow(chunk, 0, CHUNK, HIDDEN);
+            /* The heap hands a released block straight back. A tool's malloc hides it instead. */
+            bool is_released = way == 2 || (way == 1 && !(KEEPER_KINDS & 1 << kind));
+            if (!is_released || supply == FROM_MALLOC)
+                assert_shadow(chunk, 0, CHUNK, HIDDEN);
             context = way == 2 ? create(kind) : context;
-            assert_ptr_equal(MemoryContextAlloc(context, CHUNK), chunk);
+            char *old = chunk;
+            chunk = MemoryContextAlloc(context, CHUNK);
+            assert_true(chunk == old || (is_released && supply == FROM_MALLOC));
             assert_chunk(chunk, 0, CHUNK);
             fill(chunk, CHUNK, 1);
         }

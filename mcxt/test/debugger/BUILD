@@ -29,6 +29,8 @@ mcxt_binary(
         "subject.c",
         ":subject_" + build,
         "//mcxt/debugger:mcxt_gdb.py",
+        "//mcxt/debugger:mcxt_layout.py",
     ],
+    env = {"PYTHONDONTWRITEBYTECODE": "1"},
     tags = [build],
 ) for build in BUILDS]

@@ -16,9 +16,9 @@ BARE = "in allocated space with no header"
 
 # An expression, what it is in release and in the debug variants, and its context.
 POINTERS = [
-    ("plain", "start of a live chunk of 104 usable", "start of a live chunk of 100 bytes", QUERY),
+    ("plain", "start of a live chunk of 100 bytes", None, QUERY),
     ("plain + 13", "13 bytes inside a live chunk", None, QUERY),
-    ("plain + 100", "100 bytes inside", "0 bytes past the end of a live chunk of 100", QUERY),
+    ("plain + 100", "0 bytes past the end of a live chunk of 100", None, QUERY),
     ("plain - 3", "3 bytes before a live chunk", None, QUERY),
     ("freed", "start of a freed chunk", None, QUERY),
     ("aligned", "start of a live chunk", None, QUERY),
@@ -35,10 +35,15 @@ POINTERS = [
     ("freed_in_slab", "start of a freed chunk of 48 ", None, "nodes"),
     ("in_bump", BARE, "start of a live nofree chunk of 24 bytes", QUERY + "/tokens [Bump"),
     ("in_bump + 4000", "in unallocated space", None, "tokens"),
+    ("freed_into_run + 8", "8 bytes inside a freed chunk of 600 ", None, QUERY + "/merged"),
+    ("in_buffer", "start of a live chunk of 56 ", None, QUERY + "/nested"),
+    ("in_lane", "start of a live chunk of 88 ", None, "TopMemoryContext/shared [Concurrent"),
+    ("queued[0]", "start of a freed chunk of 96 ", None, "TopMemoryContext/shared"),
     ("in_thread", BARE, "start of a live nofree chunk", "TopMemoryContext/worker"),
     ("was_reset", "in unallocated space", "start of a stale chunk of 32 bytes", QUERY + "/row"),
     ("was_deleted", "in no block", "start of a stale chunk of 32 bytes", None),
     ("in_detached + 9", "9 bytes inside a live chunk of 32 ", None, "context: detached ["),
+    ("bare_in_detached", BARE, "live nofree chunk", "detached/bare"),
     ("bare_in_detached in detached", BARE, "live nofree chunk", "detached/bare"),
     ("foreign", "in no block", None, None),
     ("0", "in no block", None, None),
@@ -56,7 +61,7 @@ COMMANDS = ["mcxt tree", "mcxt tree detached", "mcxt tree broken", *REFUSALS]
 COMMANDS += ["mcxt explain " + row[0] for row in POINTERS]
 
 LOOP_THE_TREE = "set var broken->first_child->first_child = broken"
-SPOIL_A_FREELIST = "set var broken->fast.freelists[3] = (char *)8"
+SPOIL_A_FREELIST = "set var broken->fast.freelists = (char **)8"
 
 
 def run_gdb(files, commands):

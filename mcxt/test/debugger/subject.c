@@ -6,10 +6,11 @@
 #include <mcxt/mcxt.h>
 
 /* Globals, so that the optimiser keeps them for gdb. */
-MemoryContext query, detached, broken;
+MemoryContext query, detached, broken, shared;
 char *plain, *freed, *aligned, *large, *large_aligned, *from_malloc_face, *nofree, *large_nofree;
 char *in_generation, *long_in_generation, *in_slab, *freed_in_slab, *in_bump;
 char *was_reset, *was_deleted, *in_detached, *bare_in_detached, *in_thread;
+char *freed_into_run, *in_buffer, *in_lane, *queued[2];
 char foreign[16];
 
 static pthread_barrier_t thread_is_ready;
@@ -18,6 +19,9 @@ __attribute__((noinline)) void stop_here(void) { __asm__ volatile("" ::: "memory
 
 static void *run_worker(void *arg) {
     in_thread = MemoryContextAlloc(BumpContextCreate(TopMemoryContext, arg, 0, 1024, 1024), 24);
+    in_lane = MemoryContextAlloc(shared, 88);
+    queued[0] = MemoryContextAlloc(shared, 96);
+    queued[1] = MemoryContextAlloc(shared, 30000);
     pthread_barrier_wait(&thread_is_ready);
     pause();
     return NULL;
@@ -38,13 +42,24 @@ static MemoryContext small_context(MemoryContext parent, const char *name) {
 }
 
 static void fill_other_kinds(void) {
-    /* Enough of the malloc face for pages, each left with a free chunk or more. */
-    MemoryContext paged = small_context(query, "paged");
-    void *in_pages[200];
+    /* A trim merges the freed chunks into runs, and later ones go on new freelists. */
+    MemoryContext merged = small_context(query, "merged");
+    void *chunks[200];
     for (int i = 0; i < 200; i++)
-        in_pages[i] = MemoryContextMalloc(paged, 600);
-    for (int i = 0; i < 200; i += 5)
-        pfree(in_pages[i]);
+        chunks[i] = MemoryContextMalloc(merged, 600);
+    for (int i = 0; i < 200; i++) {
+        if (i % 5 != 0)
+            pfree(chunks[i]);
+    }
+    freed_into_run = chunks[102];
+    MemoryContextTrim(merged);
+    pfree(MemoryContextAlloc(merged, 100));
+    MemoryContextOptions options = {.buffer = palloc(50000), .buffer_size = 50000};
+    in_buffer = MemoryContextAlloc(MemoryContextCreateExtended(query, "nested", &options), 56);
+    /* These wait in the queue of the worker's lane. */
+    pfree(queued[0]);
+    pfree(queued[1]);
+    churn(shared);
     MemoryContext generation = GenerationContextCreate(query, "queue", ALLOCSET_DEFAULT_SIZES);
     churn(generation);
     in_generation = MemoryContextAlloc(generation, 40);
@@ -58,6 +73,7 @@ static void fill_other_kinds(void) {
 }
 
 int main(void) {
+    shared = ConcurrentContextCreate(TopMemoryContext, "shared", ALLOCSET_DEFAULT_SIZES);
     pthread_t worker;
     pthread_barrier_init(&thread_is_ready, NULL, 2);
     pthread_create(&worker, NULL, run_worker, "worker");

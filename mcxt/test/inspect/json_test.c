@@ -16,7 +16,7 @@ static json_t *cell(const json_t *rows, size_t row, const char *column) {
 }
 
 KIND_TEST(rows_hold_the_contexts_counters, ALL_KINDS) {
-    static const char *const types[] = {"AllocSet", "Generation", "Slab", "Bump"};
+    static const char *const types[] = {"AllocSet", "Generation", "Slab", "Bump", "Concurrent"};
     MemoryContext context = create(kind);
     grow_to(context, 64 * KB);
     MemoryContextSetIdentifier(context, "label");
