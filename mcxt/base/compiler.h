@@ -21,6 +21,20 @@
 /* A hot function starts a cache line, so that its speed does not depend on its neighbours. */
 #define MCXT_HOT __attribute__((noinline, aligned(64)))
 /* Lets position-independent code reach the library's own data without the GOT. */
+#if !MCXT_FOR_WINDOWS
 #define MCXT_HIDDEN __attribute__((visibility("hidden")))
+#else
+#define MCXT_HIDDEN
+#endif
+
+/*
+ * Replaces the function that gcc calls for a thread-local's address; os/thread_locals.c says why.
+ * Link-time optimisation would apply this to the wrong code. It also drops the replacement, which C
+ * never calls, so the second line makes such a link fail.
+ */
+#if MCXT_GCC_FOR_WINDOWS
+__asm__(".weakref __emutls_get_address, mcxt_thread_local_address_needs_no_lto\n"
+        ".rva mcxt_thread_local_address_needs_no_lto");
+#endif
 
 #endif

@@ -16,8 +16,8 @@ static void print_stacks(const void *finding) {
     mcxt_code_place place;
     mcxt_os_find_call((uintptr_t)found->origin, &place);
     if (place.file[0] != '\0')
-        (void)fprintf(stderr, "mcxt: to see where it was allocated: addr2line -fipe %s 0x%zx\n",
-                      place.file, (size_t)place.offset);
+        (void)fprintf(stderr, "mcxt: to see where it was allocated: %s %s 0x%zx\n",
+                      MCXT_CODE_COMMAND, place.file, (size_t)place.offset);
 }
 
 static void find_path(const mcxt_block *block, mcxt_finding *finding) {
@@ -141,7 +141,8 @@ static MCXT_NORETURN void report_write(const mcxt_finding *finding, const char *
     mcxt_fatal_end();
 }
 
-/* With its record gone, a live chunk's sentinel still shows its size, and its guard the direction.
+/*
+ * With its record gone, a live chunk's sentinel still shows its size, and its guard the direction.
  */
 static MCXT_NORETURN void report_lost_record(const mcxt_block *block, const char *chunk,
                                              const char *first, mcxt_finding *finding) {
@@ -162,7 +163,8 @@ static MCXT_NORETURN void report_lost_record(const mcxt_block *block, const char
     report_write(finding, "before chunk start", detail);
 }
 
-/* How far down the damage to a record may reach: over the kind's header too, unless that is good.
+/*
+ * How far down the damage to a record may reach: over the kind's header too, unless that is good.
  */
 static const char *lowest_suspect(const mcxt_block *block, const char *chunk) {
     const char *slot = chunk - MCXT_RECORD_SIZE;

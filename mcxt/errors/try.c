@@ -99,7 +99,7 @@ void mcxt_error_throw(void (*explain)(const void *subject), const void *subject)
         mcxt_thread.innermost_try = frame->outer;
         mcxt_thread.in_callback = frame->in_callback;
         mcxt_current_context = frame->current;
-        longjmp(frame->jump, 1);
+        MCXT_LONGJMP(frame->jump);
     }
     /* The handler may jump out of any callback that is running. */
     mcxt_thread.in_callback = NULL;

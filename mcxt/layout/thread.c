@@ -4,7 +4,6 @@
 
 #include "mcxt/os/clock.h"
 
-MCXT_THREAD_LOCAL MemoryContext mcxt_current_context;
 MCXT_THREAD_LOCAL mcxt_thread_state mcxt_thread;
 
 uint64_t mcxt_first_stamp(void) {

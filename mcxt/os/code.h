@@ -3,13 +3,20 @@
 #define MCXT_OS_CODE_H
 
 #include "mcxt/base/compiler.h"
+#include "mcxt/os/platform.h"
 
 #define MCXT_CODE_NAME_SIZE 1024
 
+/** The command that takes a place's file and offset, and prints its source line. */
+#define MCXT_CODE_COMMAND (MCXT_OS_MACOS ? "atos -o" : "addr2line -fipe")
+
 typedef struct mcxt_code_place {
-    uintptr_t offset;               /* in the file, as addr2line takes it */
+    uintptr_t offset;               /* in the file, as that command takes it */
     char file[MCXT_CODE_NAME_SIZE]; /* empty if unknown; the offset is then the address */
 } mcxt_code_place;
+
+/** An address inside the call. The return address itself may belong to the next line. */
+static inline uintptr_t mcxt_call_before(uintptr_t return_address) { return return_address - 1; }
 
 /** Finds the call that a return address follows. */
 void mcxt_os_find_call(uintptr_t return_address, mcxt_code_place *place);

@@ -1,21 +1,35 @@
 #include "mcxt/os/lock.h"
 
+#include "mcxt/base/probe.h"
+#include "mcxt/os/win32.h"
+
+/* Each lock has a cache line to itself. */
+#if MCXT_OS_WINDOWS
+/* Zeros are a free lock. */
+static struct { _Alignas(64) SRWLOCK lock; } locks[MCXT_LOCK_COUNT];
+
+static void take_mutex(mcxt_lock_name name) { AcquireSRWLockExclusive(&locks[name].lock); }
+
+static void give_mutex(mcxt_lock_name name) { ReleaseSRWLockExclusive(&locks[name].lock); }
+#else
 #include <pthread.h>
 
-#include "mcxt/base/probe.h"
-
-/* Each has a cache line to itself. */
 __extension__ static struct {
     _Alignas(64) pthread_mutex_t mutex;
 } locks[MCXT_LOCK_COUNT] = {[0 ... MCXT_LOCK_COUNT - 1] = {PTHREAD_MUTEX_INITIALIZER}};
 
+static void take_mutex(mcxt_lock_name name) { pthread_mutex_lock(&locks[name].mutex); }
+
+static void give_mutex(mcxt_lock_name name) { pthread_mutex_unlock(&locks[name].mutex); }
+#endif
+
 void mcxt_lock(mcxt_lock_name name) {
     MCXT_PROBE_LOCK(name, true);
-    pthread_mutex_lock(&locks[name].mutex);
+    take_mutex(name);
 }
 
 void mcxt_unlock(mcxt_lock_name name) {
-    pthread_mutex_unlock(&locks[name].mutex);
+    give_mutex(name);
     MCXT_PROBE_LOCK(name, false);
 }
 
@@ -31,6 +45,7 @@ void mcxt_unlock_concurrent(void) {
         mcxt_unlock(MCXT_LOCK_CONCURRENT);
 }
 
+#if !MCXT_OS_WINDOWS
 static void lock_all(void) {
     for (int name = 0; name < MCXT_LOCK_COUNT; name++)
         mcxt_lock((mcxt_lock_name)name);
@@ -45,3 +60,4 @@ static void unlock_all(void) {
 __attribute__((constructor(101))) static void prepare_locks_for_fork(void) {
     pthread_atfork(lock_all, unlock_all, unlock_all);
 }
+#endif

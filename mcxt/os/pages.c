@@ -1,12 +1,11 @@
 #include "mcxt/os/pages.h"
 
+#include "mcxt/base/probe.h"
+
+#if !MCXT_OS_WINDOWS
 #include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include "mcxt/base/probe.h"
-
-#define SMALLEST_PAGE 4096
 
 static void restore_errno(const int *saved) { errno = *saved; }
 
@@ -31,8 +30,18 @@ bool mcxt_os_unmap(void *start, size_t size) {
 
 bool mcxt_os_discard(void *start, size_t size) {
     KEEP_ERRNO;
-    return !MCXT_REFUSED(MCXT_CALL_DISCARD, size) && madvise(start, size, MADV_DONTNEED) == 0;
+    if (MCXT_REFUSED(MCXT_CALL_DISCARD, size))
+        return false;
+    if (MCXT_OS_LINUX_CALLS)
+        return madvise(start, size, MADV_DONTNEED) == 0;
+    /* Elsewhere no advice promises zeros. New pages replace the old ones in one step. */
+    return mmap(start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+                0) != MAP_FAILED;
 }
+#endif
+
+#if MCXT_OS_LINUX_CALLS
+#define SMALLEST_PAGE 4096
 
 void *mcxt_os_remap(void *start, size_t old_size, size_t size) {
     KEEP_ERRNO;
@@ -57,3 +66,16 @@ size_t mcxt_os_resident_bytes(void *start, size_t size) {
         count += pages[at] & 1;
     return count * mcxt_os_page_size();
 }
+#else
+/* Other systems can't move pages, and choose the size of pages by themselves. */
+
+void *mcxt_os_remap(void *start, size_t old_size, size_t size) {
+    return (void)start, (void)old_size, (void)size, NULL;
+}
+
+void mcxt_os_prefer_huge_pages(void *start, size_t size, bool huge) {
+    (void)start, (void)size, (void)huge;
+}
+
+size_t mcxt_os_resident_bytes(void *start, size_t size) { return (void)start, (void)size, 0; }
+#endif

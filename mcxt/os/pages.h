@@ -6,6 +6,7 @@
 #define MCXT_OS_PAGES_H
 
 #include "mcxt/base/arithmetic.h"
+#include "mcxt/os/platform.h"
 
 /** No supported system has larger pages, so a multiple of this suits them all. */
 #define MCXT_LARGEST_PAGE (64 * MCXT_KB)
@@ -17,11 +18,17 @@ size_t mcxt_os_page_size(void);
 /** Maps zeroed memory, or returns NULL. */
 void *mcxt_os_map(size_t size);
 
-/** Unmaps any range of mapped pages. That can fail, if it would make too many mappings. */
+/**
+ * Unmaps any range of mapped pages. That can fail, if it would make too many mappings. Two threads
+ * may not unmap parts of one mapping at once.
+ */
 bool mcxt_os_unmap(void *start, size_t size);
 
 /** Gives up the memory behind pages, which stay mapped and become zeros. False means no change. */
 bool mcxt_os_discard(void *start, size_t size);
+
+/** Whether the next function can ever succeed. */
+#define MCXT_OS_CAN_REMAP MCXT_OS_LINUX_CALLS
 
 /** Grows a range without copying it, perhaps at another address. NULL means no change. */
 void *mcxt_os_remap(void *start, size_t old_size, size_t size);

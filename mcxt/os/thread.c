@@ -1,11 +1,33 @@
 #include "mcxt/os/thread.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
+
+#include "mcxt/os/exit_hook.h"
+#include "mcxt/os/platform.h"
 
 typedef void (*exit_function)(void);
 
 static _Atomic(exit_function) exit_steps[MCXT_EXIT_STEPS];
+
+void mcxt_at_thread_exit(mcxt_exit_step step, void (*function)(void)) {
+    atomic_store(&exit_steps[step], function);
+    mcxt_hook_thread_exit();
+}
+
+void mcxt_run_exit_steps(void) {
+    for (int step = 0; step < MCXT_EXIT_STEPS; step++) {
+        exit_function function = atomic_load(&exit_steps[step]);
+        if (function != NULL)
+            function();
+    }
+}
+
+#if !MCXT_OS_WINDOWS && !MCXT_OS_MACOS
+#include <pthread.h>
+#ifdef __FreeBSD__
+#include <pthread_np.h>
+#endif
+
 static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
 static atomic_bool has_exit_key;
@@ -17,7 +39,7 @@ static void set_exit_key(void) {
         pthread_setspecific(exit_key, &exit_key);
 }
 
-static void run_exit_steps(void *unused) {
+static void on_exit_key(void *unused) {
     (void)unused;
     /* The destructors of keys made after ours have yet to run, and may use the thread's chunks. */
     if (!has_waited_a_round) {
@@ -25,19 +47,14 @@ static void run_exit_steps(void *unused) {
         set_exit_key();
         return;
     }
-    for (int step = 0; step < MCXT_EXIT_STEPS; step++) {
-        exit_function function = atomic_load(&exit_steps[step]);
-        if (function != NULL)
-            function();
-    }
+    mcxt_run_exit_steps();
 }
 
 static void create_exit_key(void) {
-    atomic_store(&has_exit_key, pthread_key_create(&exit_key, run_exit_steps) == 0);
+    atomic_store(&has_exit_key, pthread_key_create(&exit_key, on_exit_key) == 0);
 }
 
-void mcxt_at_thread_exit(mcxt_exit_step step, void (*function)(void)) {
-    atomic_store(&exit_steps[step], function);
+void mcxt_hook_thread_exit(void) {
     pthread_once(&exit_key_once, create_exit_key);
     set_exit_key();
 }
@@ -48,13 +65,27 @@ __attribute__((destructor)) static void delete_exit_key(void) {
         pthread_key_delete(exit_key);
 }
 
+static bool get_own_attributes(pthread_attr_t *attributes) {
+#ifdef __FreeBSD__
+    if (pthread_attr_init(attributes) != 0)
+        return false;
+    if (pthread_attr_get_np(pthread_self(), attributes) == 0)
+        return true;
+    pthread_attr_destroy(attributes);
+    return false;
+#else
+    return pthread_getattr_np(pthread_self(), attributes) == 0;
+#endif
+}
+
 void mcxt_os_stack_bounds(uintptr_t *bottom, size_t *size) {
     pthread_attr_t attributes;
     void *lowest = NULL;
     *size = 0;
-    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    if (get_own_attributes(&attributes)) {
         pthread_attr_getstack(&attributes, &lowest, size);
         pthread_attr_destroy(&attributes);
     }
     *bottom = (uintptr_t)lowest;
 }
+#endif

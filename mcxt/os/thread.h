@@ -6,6 +6,7 @@
 
 /** The steps of a thread's exit, in order. */
 typedef enum mcxt_exit_step {
+    MCXT_EXIT_SEGMENTS,
     MCXT_EXIT_CONTEXTS,
     MCXT_EXIT_LANES,
     MCXT_EXIT_CACHE,

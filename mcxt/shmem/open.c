@@ -5,6 +5,14 @@
 #include "mcxt/shmem/segment.h"
 
 bool mcxt_shmem_set_name(ShmemSegment segment, const char *name) {
+    if (!MCXT_OS_SHARED_HAS_NAMES) {
+        mcxt_error_record(MCXT_ERROR_SYSTEM,
+                          "could not use shared memory segment \"%.300s\": named segments are not "
+                          "supported on this system",
+                          name);
+        errno = ENOTSUP;
+        return false;
+    }
     const char *bare = name[0] == '/' ? name + 1 : name;
     size_t length = strlen(bare);
     if (length == 0 || length > MCXT_OS_SHARED_NAME_MAX || strchr(bare, '/') != NULL ||

@@ -22,7 +22,7 @@ ShmemSegment ShmemAttach(const char *name, const ShmemOptions *options) {
 void ShmemDetach(ShmemSegment segment) { raise_unless(ShmemTryDetach(segment)); }
 
 bool ShmemRemove(const char *name) {
-    bool existed;
+    bool existed = false;
     raise_unless(ShmemTryRemove(name, &existed));
     return existed;
 }

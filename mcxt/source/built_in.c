@@ -3,18 +3,20 @@
 
 #include "mcxt/base/probe.h"
 #include "mcxt/errors/errors.h"
+#include "mcxt/os/c_heap.h"
 #include "mcxt/os/environment.h"
 #include "mcxt/os/lock.h"
 #include "mcxt/os/settings.h"
 #include "mcxt/source/source.h"
 
-/* Larger blocks would be no faster, and a few live chunks would keep more memory from going back.
+/*
+ * Larger blocks would be no faster, and a few live chunks would keep more memory from going back.
  */
 #define LARGEST_BUILT_IN_BLOCK (256 * MCXT_KB)
 
 /* No malloc can give more, and a sanitizer's would abort rather than return NULL. */
 #define LARGEST_MALLOC ((uint64_t)1 << 39)
-#define MALLOC_IS_ALIGNED (_Alignof(max_align_t) >= MCXT_BLOCK_ALIGNMENT)
+#define MALLOC_IS_ALIGNED (MCXT_OS_MALLOC_ALIGNMENT >= MCXT_BLOCK_ALIGNMENT)
 
 static atomic_size_t malloc_bytes;
 
@@ -24,7 +26,7 @@ static void *call_malloc(void *old, size_t size, bool zeroed) {
         return NULL;
     if (MALLOC_IS_ALIGNED)
         return zeroed ? calloc(1, size) : old != NULL ? realloc(old, size) : malloc(size);
-    void *memory = aligned_alloc(MCXT_BLOCK_ALIGNMENT, size);
+    void *memory = mcxt_os_aligned_alloc(MCXT_BLOCK_ALIGNMENT, size);
     return memory != NULL && zeroed ? memset(memory, 0, size) : memory;
 }
 

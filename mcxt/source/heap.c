@@ -5,7 +5,8 @@
 #include "mcxt/os/pages.h"
 #include "mcxt/source/clean_memory.h"
 
-/* The most that goes to the system at a time, so that other threads do not wait long for the lock.
+/*
+ * The most that goes to the system at a time, so that other threads do not wait long for the lock.
  */
 #define SHRINK_SLICE (16 * MCXT_MB)
 /* While the heap grows, the cache may keep this much, or a quarter of what is in use. */
@@ -140,7 +141,7 @@ static bool take_between(uintptr_t from, uintptr_t to) {
 
 static bool can_remap(const char *start, size_t old_size, size_t size, size_t alignment) {
     size_t page = mcxt_os_page_size();
-    return old_size >= MCXT_SMALLEST_REMAPPED && alignment <= page &&
+    return MCXT_OS_CAN_REMAP && old_size >= MCXT_SMALLEST_REMAPPED && alignment <= page &&
            ((uintptr_t)start | old_size | size) % page == 0;
 }
 

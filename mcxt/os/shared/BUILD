@@ -9,5 +9,5 @@ mcxt_layer(
         "//mcxt/shmem:__pkg__",
         "//mcxt/test/shmem:__pkg__",
     ],
-    deps = ["//mcxt/include"],
+    deps = ["//mcxt/os"],
 )

@@ -77,14 +77,17 @@ static void forget_record_locks_in_child(void) {
     }
     for (; newest_record_lock != NULL; newest_record_lock = newest_record_lock->outer)
         cancel_state = newest_record_lock->cancel_state;
+    if (has_record_locks_key)
+        pthread_setspecific(record_locks_key, NULL);
     pthread_mutex_init(&file_turn, NULL);
     pthread_mutex_init(&opening_turn, NULL);
     unguard_record_locks();
     mcxt_os_shared_allow_cancel(cancel_state);
 }
 
-static void unlock_at_thread_exit(void *unused) {
-    (void)unused;
+/* The key holds the newest lock too, since by now macOS has reset the thread-local variables. */
+static void unlock_at_thread_exit(void *newest) {
+    newest_record_lock = newest;
     while (newest_record_lock != NULL) {
         /* The thread may have been cancelled, and must not be again in another destructor. */
         newest_record_lock->cancel_state = PTHREAD_CANCEL_DISABLE;
@@ -105,12 +108,13 @@ __attribute__((constructor)) static void prepare_for_fork(void) {
     pthread_once(&fork_handlers_once, add_fork_handlers);
 }
 
-/* Call it in the turn. Keys are few, so it is made only when needed. */
-static void watch_thread_exit(void) {
+/* Call it in the turn. Keys are few, so ours is made only when needed. */
+static void set_newest_record_lock(record_lock *lock) {
+    newest_record_lock = lock;
     if (!has_record_locks_key)
         has_record_locks_key = pthread_key_create(&record_locks_key, unlock_at_thread_exit) == 0;
     if (has_record_locks_key)
-        pthread_setspecific(record_locks_key, &record_locks_key);
+        pthread_setspecific(record_locks_key, lock);
 }
 
 /* A plug-in that holds the library may be unloaded; its threads must not then call into it. */
@@ -233,9 +237,8 @@ int mcxt_os_shared_lock(const mcxt_os_shared *shared, size_t offset, size_t note
                           .file = (int)shared->file,
                           .cancel_state = mcxt_os_shared_defer_cancel()};
     enter_record_lock(lock, shared, on_same_file);
-    watch_thread_exit();
     int error = lock->own_file >= 0 ? take_own_lock(lock) : lock_byte(lock->file, F_SETLKW, offset);
-    newest_record_lock = lock;
+    set_newest_record_lock(lock);
     if (error != 0)
         mcxt_os_shared_unlock();
     return error;
@@ -252,7 +255,7 @@ void mcxt_os_shared_unlock(void) {
     int cancel_state = lock->cancel_state;
     drop_record_lock(lock);
     remove_record_lock(lock);
-    newest_record_lock = lock->outer;
+    set_newest_record_lock(lock->outer);
     free(lock);
     end_file_turn();
     mcxt_os_shared_allow_cancel(cancel_state);

@@ -3,23 +3,16 @@
  *
  * On a POSIX system, files.c, descriptors.c and locks.c do most of the work, and one more file adds
  * what posix.h asks of each system: linux.c, or else portable.c. -DMCXT_OS_PORTABLE chooses the
- * latter on Linux too. A system that keeps segments elsewhere than in files replaces files.c, and
- * one that is not POSIX implements shared.h by itself.
+ * latter on Linux too. A system that keeps segments elsewhere than in files replaces files.c.
+ * windows.c implements shared.h by itself.
  */
 #ifndef MCXT_OS_SHARED_PLATFORM_H
 #define MCXT_OS_SHARED_PLATFORM_H
 
-#ifdef _WIN32
-#define MCXT_SHARED_POSIX 0
-#else
-#define MCXT_SHARED_POSIX 1
-#endif
+#include "mcxt/os/platform.h"
 
-#if defined(__linux__) && !defined(MCXT_OS_PORTABLE)
-#define MCXT_SHARED_LINUX 1
-#else
-#define MCXT_SHARED_LINUX 0
-#endif
+#define MCXT_SHARED_POSIX (!MCXT_OS_WINDOWS)
+#define MCXT_SHARED_LINUX MCXT_OS_LINUX_CALLS
 
 /** What precedes a segment's name in its path. On Linux, shm_open uses the same folder. */
 #ifdef __linux__

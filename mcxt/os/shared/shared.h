@@ -11,6 +11,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "mcxt/os/shared/platform.h"
+
+/** Whether the system has named objects. */
+#define MCXT_OS_SHARED_HAS_NAMES MCXT_SHARED_POSIX
+
 /** The longest name of an object, in bytes. */
 #define MCXT_OS_SHARED_NAME_MAX 255
 

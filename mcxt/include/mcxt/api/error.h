@@ -56,7 +56,7 @@ MCXT_API mcxt_error_handler mcxt_set_error_handler(mcxt_error_handler handler);
     do {                                                                                           \
         mcxt_try_frame mcxt_frame##__VA_ARGS__ __attribute__((cleanup(mcxt_try_leave)));           \
         mcxt_try_enter(&mcxt_frame##__VA_ARGS__);                                                  \
-        if (setjmp(mcxt_frame##__VA_ARGS__.jump) == 0) {
+        if (MCXT_SETJMP(mcxt_frame##__VA_ARGS__.jump) == 0) {
 
 /** Starts the block that runs after an error. */
 #define PG_CATCH(...)                                                                              \

@@ -20,7 +20,13 @@
 #endif
 
 /** This thread's current context. NULL stands for its top context, which may not exist yet. */
+#ifndef _WIN32
 MCXT_API MCXT_THREAD_LOCAL MemoryContext mcxt_current_context;
+#else
+/* A DLL can't export a thread-local variable. Compilers merge these calls, as they do errno's. */
+MCXT_API MemoryContext *mcxt_current_context_address(void) __attribute__((const));
+#define mcxt_current_context (*mcxt_current_context_address())
+#endif
 
 /* Headers and links share memory with whatever the program last kept there. */
 typedef uint64_t mcxt_word __attribute__((may_alias));

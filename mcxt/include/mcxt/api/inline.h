@@ -89,6 +89,24 @@ MCXT_INLINE void mcxt_switch_back(const MemoryContext *old) { mcxt_current_conte
 #define MCXT_JOIN(a, b) a##b
 #define MCXT_SCOPE_NAME(number) MCXT_JOIN(mcxt_scope_, number)
 
+/* A jump that is the same on every system. It saves no signal mask, and unwinds nothing. */
+#if defined(__APPLE__)
+#define MCXT_SETJMP(jump) _setjmp(jump)
+#define MCXT_LONGJMP(jump) _longjmp(jump, 1)
+#elif defined(__FreeBSD__)
+/* A program's _POSIX_C_SOURCE would hide the system's own declaration. */
+extern int mcxt_quick_setjmp(jmp_buf) __asm__("_setjmp") __attribute__((returns_twice));
+#define MCXT_SETJMP(jump) mcxt_quick_setjmp(jump)
+#define MCXT_LONGJMP(jump) _longjmp(jump, 1)
+#elif defined(_WIN32) && defined(__x86_64__)
+/* Given a frame, longjmp would unwind to it, and fail on any code that has no unwind tables. */
+#define MCXT_SETJMP(jump) _setjmp(jump, NULL)
+#define MCXT_LONGJMP(jump) longjmp(jump, 1)
+#else
+#define MCXT_SETJMP(jump) setjmp(jump)
+#define MCXT_LONGJMP(jump) longjmp(jump, 1)
+#endif
+
 /* What PG_TRY keeps on the stack. */
 typedef struct mcxt_try_frame {
     jmp_buf jump;

@@ -14,19 +14,45 @@
 #define MCXT_VERSION_PATCH 0
 #define MCXT_VERSION "0.2.0"
 
+#ifdef _WIN32
+#define MCXT_FOR_WINDOWS 1
+#else
+#define MCXT_FOR_WINDOWS 0
+#endif
+#if MCXT_FOR_WINDOWS && !defined(__clang__)
+#define MCXT_GCC_FOR_WINDOWS 1
+#else
+#define MCXT_GCC_FOR_WINDOWS 0
+#endif
+
+/* What a shared library exports. A program needs no declaration to import a function. */
+#if !MCXT_FOR_WINDOWS
+#define MCXT_VISIBILITY __attribute__((visibility("default")))
+#elif defined(MCXT_SHARED_LIBRARY)
+#define MCXT_VISIBILITY __attribute__((dllexport))
+#else
+#define MCXT_VISIBILITY
+#endif
+
 /* Spellings of what differs between C and C++, and of compiler attributes. */
 #ifdef __cplusplus
-#define MCXT_API extern "C" __attribute__((visibility("default")))
+#define MCXT_API extern "C" MCXT_VISIBILITY
 #define MCXT_ALIGNOF(type) alignof(type)
 #else
-#define MCXT_API extern __attribute__((visibility("default")))
+#define MCXT_API extern MCXT_VISIBILITY
 #define MCXT_ALIGNOF(type) _Alignof(type)
 #endif
 #define MCXT_INLINE static inline __attribute__((always_inline, unused))
 #define MCXT_NORETURN __attribute__((noreturn))
 #define MCXT_MUST_USE __attribute__((warn_unused_result))
+/* To gcc for Windows, plain "printf" means Microsoft's old formats, which lack %zu. */
+#if MCXT_GCC_FOR_WINDOWS
+#define MCXT_PRINTF_STYLE __gnu_printf__
+#else
+#define MCXT_PRINTF_STYLE __printf__
+#endif
 #define MCXT_PRINTF(format_at, arguments_at)                                                       \
-    __attribute__((__format__(__printf__, format_at, arguments_at)))
+    __attribute__((__format__(MCXT_PRINTF_STYLE, format_at, arguments_at)))
 #define MCXT_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define MCXT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 

@@ -1,5 +1,6 @@
 #include "mcxt/os/code.h"
 
+#ifdef __ELF__
 #include <dlfcn.h>
 #include <link.h>
 #include <stdio.h>
@@ -24,7 +25,7 @@ static int find_code_file(struct dl_phdr_info *object, size_t size, void *arg) {
     mcxt_code_place *place = arg;
     uintptr_t in_file = place->offset - object->dlpi_addr;
     for (size_t at = 0; at < object->dlpi_phnum; at++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[at];
+        __auto_type segment = &object->dlpi_phdr[at];
         if (segment->p_type == PT_LOAD && in_file - segment->p_vaddr < segment->p_memsz) {
             place->offset = in_file;
             name_code_file(object->dlpi_name, place);
@@ -35,8 +36,7 @@ static int find_code_file(struct dl_phdr_info *object, size_t size, void *arg) {
 }
 
 void mcxt_os_find_call(uintptr_t return_address, mcxt_code_place *place) {
-    /* The byte before is in the call; the return address may belong to the next line. */
-    *place = (mcxt_code_place){.offset = return_address - 1};
+    *place = (mcxt_code_place){.offset = mcxt_call_before(return_address)};
     dl_iterate_phdr(find_code_file, place);
 }
 
@@ -54,7 +54,9 @@ const char *mcxt_os_function_name(uintptr_t return_address, char buffer[MCXT_COD
         __sanitizer_symbolize_pc((void *)return_address, "%f %S", buffer, MCXT_CODE_NAME_SIZE - 1);
     const char *name = first_program_frame(buffer);
     Dl_info symbol = {0};
-    if (name == NULL && dladdr != NULL && dladdr((void *)(return_address - 1), &symbol) != 0)
+    if (name == NULL && dladdr != NULL &&
+        dladdr((void *)mcxt_call_before(return_address), &symbol) != 0)
         name = symbol.dli_sname;
     return name;
 }
+#endif
