@@ -8,7 +8,7 @@ next_on_list and chunk_of_record.
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import gdb
 
@@ -22,8 +22,14 @@ def cast(address: int, type_name: str) -> gdb.Value:
     return gdb.Value(address).cast(gdb.lookup_type(type_name).pointer())
 
 
+@cache
+def byte_order() -> Literal["little", "big"]:
+    """The program's, which may not be that of gdb's own machine."""
+    return "little" if int(gdb.Value(b"\1\0", gdb.lookup_type("short"))) == 1 else "big"
+
+
 def unsigned(address: int, size: int) -> int:
-    return int.from_bytes(bytes(gdb.selected_inferior().read_memory(address, size)), "little")
+    return int.from_bytes(bytes(gdb.selected_inferior().read_memory(address, size)), byte_order())
 
 
 def word(address: int) -> int:
@@ -136,9 +142,12 @@ def kind_part(block: gdb.Value, type_name: str) -> gdb.Value:
 
 
 def bitmap_of(block: gdb.Value, bits: gdb.Value) -> int:
-    """A bit for each 8 bytes of the block."""
+    """A bit for each 8 bytes of the block, from an array of 64-bit words."""
     count = int(block["size"]) // 8
-    return unsigned(int(bits), (count + 7) // 8) % (1 << count)
+    data = bytes(gdb.selected_inferior().read_memory(int(bits), (count + 63) // 64 * 8))
+    if byte_order() == "big":
+        data = b"".join(data[at : at + 8][::-1] for at in range(0, len(data), 8))
+    return int.from_bytes(data, "little") % (1 << count)
 
 
 def free_space_of(block: gdb.Value) -> int | None:
@@ -245,7 +254,7 @@ def block_nearby(address: int) -> gdb.Value | None:
                 PAGE - BLOCK_ALIGNMENT + offset % BLOCK_ALIGNMENT, -1, -BLOCK_ALIGNMENT
             ):
                 start = page + at - offset
-                size = int.from_bytes(data[at : at + width], "little")
+                size = int.from_bytes(data[at : at + width], byte_order())
                 if 0 <= address - start < size <= number("max_block_size") and is_block(start):
                     return cast(start, "struct mcxt_block")
     return None
