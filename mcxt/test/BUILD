@@ -5,6 +5,7 @@ mcxt_library(
     name = "support",
     testonly = True,
     srcs = [
+        "child.c",
         "entry_points.c",
         "harness.c",
         "support.c",

@@ -1,4 +1,7 @@
-/* Runs the registered tests: all of them, or the groups and tests that the arguments name. */
+/*
+ * Runs the registered tests: all of them, or the groups and tests that the arguments name. An
+ * argument -NAME leaves a test out, and says so.
+ */
 #include "harness.h"
 
 #include <stdio.h>
@@ -85,12 +88,25 @@ static void run_in_fixture(void **state) {
     MemoryContextSetQuarantine(0); /* or every later audit would read it all again */
 }
 
+static bool has_name(const Test *test, const char *name) {
+    size_t length = strcspn(test->name, "/");
+    return strlen(name) == length && strncmp(name, test->name, length) == 0;
+}
+
 static bool is_chosen(const Test *test, int argc, char **argv) {
+    bool any_is_named = false;
+    bool is_named = false;
     for (int i = 1; i < argc; i++) {
-        if (strcmp(argv[i], test->group) == 0 || strncmp(argv[i], test->name, strlen(argv[i])) == 0)
-            return true;
+        if (argv[i][0] != '-') {
+            any_is_named = true;
+            is_named |= strcmp(argv[i], test->group) == 0 ||
+                        strncmp(argv[i], test->name, strlen(argv[i])) == 0;
+        } else if (has_name(test, argv[i] + 1)) {
+            printf("left out: %s\n", test->name);
+            return false;
+        }
     }
-    return argc < 2;
+    return is_named || !any_is_named;
 }
 
 int main(int argc, char **argv) {

@@ -1,13 +1,10 @@
 #include "support.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #ifndef __has_feature
@@ -30,7 +27,8 @@ bool is_fast(void) {
     static _Atomic int emulated = -1;
     if (emulated < 0) {
         const char *build = getenv("MCXT_BUILD");
-        emulated = build != NULL && strcmp(build, "aarch64") == 0;
+        emulated =
+            getenv("MCXT_EMULATED") != NULL || (build != NULL && strcmp(build, "aarch64") == 0);
     }
     return is_release() && !is_sanitized() && !emulated;
 }
@@ -164,7 +162,7 @@ size_t resident_bytes(const void *start, size_t size) {
     for (uintptr_t at = ((uintptr_t)start + page - 1) / page * page;
          at + page <= (uintptr_t)start + size; at += page) {
         unsigned char state = 0;
-        if (mincore((void *)at, page, &state) == 0 && (state & 1))
+        if (mincore((void *)at, page, (void *)&state) == 0 && (state & 1))
             bytes += page;
     }
     return bytes;
@@ -193,14 +191,27 @@ typedef struct Prefix {
     size_t size;
 } Prefix;
 
+#ifdef _WIN32
+static void *allocate_line_aligned(size_t size) { return _aligned_malloc(size, 64); }
+
+static void free_line_aligned(void *memory) { _aligned_free(memory); }
+#else
+static void *allocate_line_aligned(size_t size) {
+    void *memory = NULL;
+    return posix_memalign(&memory, 64, size) == 0 ? memory : NULL;
+}
+
+static void free_line_aligned(void *memory) { free(memory); }
+#endif
+
 static void *watched_allocate(void *arg, size_t size) {
     WatchedSource *watched = arg;
     watched->last_request = size;
     if (++watched->requests == watched->refuse_request || size > watched->refuse_above)
         return NULL;
-    void *allocation = NULL;
     size_t offset = 16 * (1 + watched->requests % 4);
-    if (posix_memalign(&allocation, 64, offset + size) != 0)
+    void *allocation = allocate_line_aligned(offset + size);
+    if (allocation == NULL)
         return NULL;
     Prefix *block = (Prefix *)((char *)allocation + offset);
     block[-1] = (Prefix){allocation, size};
@@ -221,7 +232,7 @@ static void watched_free(void *arg, void *block, size_t size) {
     /* A tool objects here if the block came back poisoned. */
     void *(*volatile overwrite)(void *, int, size_t) = memset;
     overwrite(block, 0x5a, size);
-    free(prefix.allocation);
+    free_line_aligned(prefix.allocation);
 }
 
 static void *watched_resize(void *arg, void *block, size_t old_size, size_t size) {
@@ -265,44 +276,6 @@ void *run_in_thread(void *(*body)(void *), void *arg) {
     assert_int_equal(pthread_join(thread, &result), 0);
     pthread_attr_destroy(&attributes);
     return result;
-}
-
-static void become_child(void (*body)(void), int errors) {
-    const struct rlimit no_core = {0, 0};
-    setrlimit(RLIMIT_CORE, &no_core);
-    dup2(errors, STDERR_FILENO);
-    /* cmocka would catch these, and go on to run the other tests in the child. */
-    const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
-    for (size_t i = 0; i < LENGTH(signals); i++)
-        (void)signal(signals[i], SIG_DFL);
-    setenv("CMOCKA_TEST_ABORT", "1", 1);
-    mcxt_set_error_handler(NULL);
-    body();
-    _exit(0);
-}
-
-Outcome run_in_child(void (*body)(void)) {
-    Outcome outcome;
-    memset(&outcome, 0, sizeof outcome);
-    int ends[2];
-    assert_int_equal(pipe(ends), 0);
-    (void)fflush(NULL);
-    pid_t child = fork();
-    assert_true(child >= 0);
-    if (child == 0)
-        become_child(body, ends[1]);
-    close(ends[1]);
-    size_t length = 0;
-    for (char byte = 0; read(ends[0], &byte, 1) == 1;) {
-        if (length + 1 < sizeof outcome.errors)
-            outcome.errors[length++] = byte;
-    }
-    close(ends[0]);
-    int status = 0;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-    return outcome;
 }
 
 void assert_passes_in_child(void (*body)(void)) {

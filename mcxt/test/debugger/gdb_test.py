@@ -64,11 +64,11 @@ LOOP_THE_TREE = "set var broken->first_child->first_child = broken"
 SPOIL_A_FREELIST = "set var broken->fast.freelists = (char **)8"
 
 
-def run_gdb(files, commands):
+def run_gdb(files, commands, gdb="gdb"):
     """Returns each command's output. Of a repeated command, it returns the last."""
-    if not shutil.which("gdb"):
-        sys.exit("this test needs gdb: install Debian's package gdb")
-    line = ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-x", SCRIPT]
+    if not shutil.which(gdb):
+        sys.exit(f"this test needs {gdb}: install Debian's package {gdb}")
+    line = [gdb, "-nx", "-batch", "-iex", "set debuginfod enabled off", "-x", SCRIPT]
     for command in commands:
         line += ["-ex", "echo @@@\\n", "-ex", command]
     result = subprocess.run(

@@ -1,11 +1,10 @@
 #include "capture.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 FILE *open_capture(void) {
-    FILE *file = fdopen(memfd_create("capture", 0), "w+");
+    FILE *file = tmpfile();
     assert_non_null(file);
     return file;
 }
@@ -15,7 +14,8 @@ const char *close_capture(FILE *file) {
     off_t size = lseek(fileno(file), 0, SEEK_END);
     free(text);
     text = calloc((size_t)size + 1, 1);
-    assert_int_equal(pread(fileno(file), text, (size_t)size, 0), size);
+    assert_int_equal(lseek(fileno(file), 0, SEEK_SET), 0);
+    assert_int_equal(read(fileno(file), text, (size_t)size), size);
     assert_int_equal(fclose(file), 0);
     return text;
 }

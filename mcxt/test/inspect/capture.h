@@ -4,6 +4,12 @@
 
 #include "mcxt/test/support.h"
 
+#ifdef _WIN32
+#define NULL_DEVICE "NUL"
+#else
+#define NULL_DEVICE "/dev/null"
+#endif
+
 #define REPLACEMENT "\xef\xbf\xbd"
 
 /** An empty file with no name. */

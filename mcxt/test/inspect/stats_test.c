@@ -14,6 +14,7 @@ static const char *detail(MemoryContext context, int max_level, int max_children
         MemoryContextStats(context);
     else
         MemoryContextStatsDetail(context, max_level, max_children, indent);
+    (void)fflush(stderr); /* Windows buffers it when it is a file */
     dup2(real_stderr, STDERR_FILENO);
     close(real_stderr);
     return close_capture(file);
@@ -197,7 +198,7 @@ TEST(bad_arguments_and_visitors_are_errors) {
 }
 
 static void *print_in_every_way(void *root) {
-    FILE *null = fopen("/dev/null", "w");
+    FILE *null = fopen(NULL_DEVICE, "w");
     bool all_written = MemoryContextStatsWrite(root, null, MCXT_STATS_TEXT) &&
                        MemoryContextStatsWrite(root, null, MCXT_STATS_JSON) &&
                        MemoryContextStatsWrite(root, null, MCXT_STATS_FOLDED);
@@ -205,7 +206,8 @@ static void *print_in_every_way(void *root) {
 }
 
 TEST(a_long_chain_prints_on_a_small_stack) {
-    /* A million take a gigabyte, so one build has them. Recursion would overflow on the rest too.
+    /*
+     * A million take a gigabyte, so one build has them. Recursion would overflow on the rest too.
      */
     const char *build = getenv("MCXT_BUILD");
     size_t length = build != NULL && strcmp(build, "release") == 0 ? 1000000 : 10000;

@@ -1,14 +1,19 @@
-/* The stored format, built byte by byte from docs/shared-memory.md. These bytes must never change.
+/*
+ * The stored format, built byte by byte from docs/shared-memory.md. These bytes must never change.
  */
 #include "segments.h"
 
 enum { SIZE = 16384, TOP = 64, NEWEST = 72, FIRST = 128, SECOND = 256, END = 8704 };
 
+#define HIGH (UINT64_C(1) << 32)
+
 static unsigned char image[SIZE];
 
+/* Numbers are in the machine's byte order. */
 static void put(size_t at, size_t width, uint64_t value) {
+    bool is_big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
     for (size_t i = 0; i < width; i++)
-        image[at + i] = (unsigned char)(value >> 8 * i);
+        image[at + (is_big_endian ? width - 1 - i : i)] = (unsigned char)(value >> 8 * i);
 }
 
 static void put_entry(size_t at, uint64_t older, uint64_t offset, uint64_t size, const char *name) {
@@ -111,22 +116,22 @@ TEST(each_flaw_is_named) {
         {12, 4, 1 << 20, "unusable buffer alignment"},
         {16, 8, 0, "unusable size"},
         {16, 8, SIZE - 8, "unusable size"},
-        {20, 4, 1, "is truncated: it has 16384 of 4294983680 bytes"},
+        {16, 8, HIGH + SIZE, "is truncated: it has 16384 of 4294983680 bytes"},
         {TOP, 8, 120, "free space starts at offset 120"},
         {TOP, 8, END + 4, "free space starts at"},
         {TOP, 8, SIZE + 8, "free space starts at"},
-        {TOP + 4, 4, 1, "free space starts at"},
+        {TOP, 8, HIGH + END, "free space starts at"},
         {TOP, 8, END - 8, "entry at offset 256"},
         {TOP, 8, 1, "index leads to offset 0"},
         {TOP, 8, SIZE - 87, "index leads to"},
         {NEWEST, 8, 64, "index leads to offset 64"},
         {NEWEST, 8, SECOND + 4, "index leads to"},
-        {NEWEST + 4, 4, 1, "index leads to"},
+        {NEWEST, 8, HIGH + SECOND, "index leads to"},
         {FIRST, 8, SECOND, "index leads to offset 256"},
         {SECOND, 8, SECOND, "entry at offset 256"},
         {FIRST + 8, 8, 216, "entry at offset 128"},
         {FIRST + 8, 8, 228, "entry at offset 128"},
-        {FIRST + 12, 4, 1, "entry at offset 128"},
+        {FIRST + 8, 8, HIGH + 224, "entry at offset 128"},
         {FIRST + 16, 8, 289, "entry at offset 128"},
         {FIRST + 16, 8, UINT64_MAX, "entry at offset 128"},
         {FIRST + 24, 4, 3, "entry at offset 128"},

@@ -1,5 +1,6 @@
 /* Real processes at once, some killed midway. */
 #include <sched.h>
+#include <sys/time.h>
 #include <time.h>
 
 #include "segments.h"
@@ -142,7 +143,7 @@ TEST(a_killed_creator_leaves_a_whole_segment_or_none) {
         wait_for(&race->started, 1);
         usleep(37 * (unsigned)i);
         kill_child(creator);
-        remove_drafts("/dev/shm", creator);
+        remove_drafts(MCXT_SHARED_PREFIX, creator);
         race->segment = ShmemTryAttach(race->name, NULL);
         if (race->segment == NULL)
             assert_int_equal(errno, ENOENT);
@@ -154,13 +155,12 @@ TEST(a_killed_creator_leaves_a_whole_segment_or_none) {
 
 /* Processes seldom meet within a few instructions. A signal handler stands in for one that does. */
 enum { INTERRUPTIONS = 1000 };
-static timer_t timer;
 static Race *interrupted_race;
 static atomic_int interruptions, overlaps;
 
 /* One shot at a time: a periodic timer could starve the loop on a slow machine. */
 static bool arm_timer(void) {
-    return timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 40000}, NULL) == 0;
+    return setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 40}, NULL) == 0;
 }
 
 static void allocate_in_handler(int number) {
@@ -173,13 +173,12 @@ static void allocate_in_handler(int number) {
 
 static bool work_under_interruptions(void *arg) {
     Race *race = interrupted_race = arg;
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1};
-    if (sigaction(SIGUSR1, &(struct sigaction){.sa_handler = allocate_in_handler}, NULL) != 0 ||
-        timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 || !arm_timer())
+    if (sigaction(SIGALRM, &(struct sigaction){.sa_handler = allocate_in_handler}, NULL) != 0 ||
+        !arm_timer())
         return false;
     while (interruptions < INTERRUPTIONS && ShmemSegmentFreeSpace(race->segment) > MB)
         overlaps += !claim(ShmemSegmentAlloc(race->segment, 4), 4);
-    return timer_delete(timer) == 0 && interruptions > 0 && overlaps == 0;
+    return signal(SIGALRM, SIG_IGN) != SIG_ERR && interruptions > 0 && overlaps == 0;
 }
 
 TEST(an_allocation_may_be_overtaken_at_any_instruction) {

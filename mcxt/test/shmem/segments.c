@@ -5,11 +5,10 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#define FOLDER "/dev/shm"
-
 enum { PATIENCE_SECONDS = 100 };
 
 static char file[96];
+static char slashed_name[sizeof file];
 
 static void remove_file(void) { unlink(file); }
 
@@ -18,11 +17,13 @@ const char *fresh_name(void) {
         /* Sandboxes share the folder, but give their processes the same numbers. */
         struct timespec now;
         clock_gettime(CLOCK_REALTIME, &now);
-        (void)snprintf(file, sizeof file, FOLDER "/mcxt_test_%d_%ld", getpid(), (long)now.tv_nsec);
+        (void)snprintf(file, sizeof file, MCXT_SHARED_PREFIX "mcxt_test_%d_%ld", getpid(),
+                       (long)now.tv_nsec);
         assert_int_equal(atexit(remove_file), 0);
     }
     remove_file();
-    return file + strlen(FOLDER);
+    (void)snprintf(slashed_name, sizeof slashed_name, "/%s", file + strlen(MCXT_SHARED_PREFIX));
+    return slashed_name;
 }
 
 const char *segment_file(void) { return file; }
@@ -60,9 +61,9 @@ void wait_for(const atomic_int *counter, int value) {
     }
 }
 
-size_t remove_drafts(const char *folder, pid_t creator) {
+size_t remove_drafts(const char *prefix, pid_t creator) {
     glob_t found = {0};
-    if (glob(psprintf("%s/.mcxt-draft-%08x*", folder, (unsigned)creator), 0, NULL, &found) != 0)
+    if (glob(psprintf("%s.mcxt-draft-%08x*", prefix, (unsigned)creator), 0, NULL, &found) != 0)
         return 0;
     size_t count = found.gl_pathc;
     for (size_t i = 0; i < count; i++)

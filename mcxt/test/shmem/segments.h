@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "mcxt/os/shared/platform.h"
 #include "mcxt/test/support.h"
 
 enum { SEGMENT_HEADER = 128, SEGMENT_ENTRY = 96 };
@@ -31,8 +32,8 @@ void kill_child(pid_t child);
 /** Waits until another process or thread has raised a counter this far. */
 void wait_for(const atomic_int *counter, int value);
 
-/** Removes the temporary files that a killed creator has left in a folder, and counts them. */
-size_t remove_drafts(const char *folder, pid_t creator);
+/** Removes the temporary files that a killed creator has left under a prefix, and counts them. */
+size_t remove_drafts(const char *prefix, pid_t creator);
 
 /** How many descriptors are open. */
 int open_descriptors(void);

@@ -75,7 +75,7 @@ TEST(a_creator_killed_before_any_call_leaves_nothing_under_the_name) {
                 break;
             assert_int_equal(WTERMSIG(status), SIGKILL);
             assert_false(ShmemRemove("a"));
-            drafts += remove_drafts(folder, creator);
+            drafts += remove_drafts(mcxt_probe_shared_prefix, creator);
         }
         assert_int_equal(drafts == 0, i == 0 && MCXT_SHARED_LINUX);
         ShmemDetach(ShmemAttach("a", NULL));
