@@ -1,0 +1,1 @@
+/* posix.h has what the tests need of this. */
