@@ -7,6 +7,7 @@ mcxt_layer(
     visibility = [
         "//mcxt/debug:__pkg__",
         "//mcxt/kinds:__pkg__",
+        "//mcxt/sampling:__pkg__",
         "//mcxt/tree:__pkg__",
     ],
     deps = ["//mcxt/source"],

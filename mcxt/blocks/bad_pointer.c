@@ -3,10 +3,14 @@
 
 #include "mcxt/blocks/locate.h"
 #include "mcxt/errors/errors.h"
+#include "mcxt/layout/late_watcher.h"
 #include "mcxt/source/address_map.h"
 
 static void identify(const char *pointer, mcxt_finding *finding) {
     const mcxt_block *block = mcxt_block_search(pointer, NULL, NULL);
+    const mcxt_late_watcher *watcher = atomic_load(&mcxt_the_late_watcher);
+    if (block != NULL && block->context == NULL && watcher != NULL)
+        watcher->explain_released(pointer, block, finding);
     if (block == NULL || block->context == NULL)
         return;
     finding->has_path = true;

@@ -1,5 +1,6 @@
 /* The exported allocation functions: the inline path, and then the context's alloc method. */
 #include "mcxt/entry/entry.h"
+#include "mcxt/entry/sampling.h"
 
 void mcxt_require_flags(int flags) {
     if (flags & ~MCXT_PUBLIC_FLAGS)
@@ -24,6 +25,7 @@ MCXT_NOINLINE void *mcxt_alloc_checked(MemoryContext context, size_t size, size_
         return mcxt_wrong_slab_size(context, size, flags);
     if (context->nofree || !context->methods->can_free)
         flags |= MCXT_ALLOC_NOFREE;
+    mcxt_offer_context(context);
     void *chunk = context->methods->alloc(context, size, alignment, flags);
     return MCXT_LIKELY(chunk != NULL) ? chunk : mcxt_out_of_memory(context, size, flags);
 }

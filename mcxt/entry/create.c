@@ -1,5 +1,6 @@
 /* Creating contexts. Nothing here raises an error until the very end, so TryCreate need not. */
 #include "mcxt/entry/entry.h"
+#include "mcxt/entry/sampling.h"
 #include "mcxt/watchers/watchers.h"
 
 #define REFUSE(...) (mcxt_error_record(MCXT_ERROR_INVALID_ARGUMENT, __VA_ARGS__), false)
@@ -125,6 +126,7 @@ MCXT_INLINE MemoryContext create_context(MemoryContext parent, const char *name,
     mcxt_start_kind(context, (uint32_t)first_size, init_block_size,
                     served_block_size(mcxt_min(options->max_block_size, largest)));
     mcxt_tree_link(context, parent);
+    mcxt_offer_new_context(context);
     return context;
 }
 
@@ -189,10 +191,10 @@ MCXT_INLINE MemoryContext create_growing(MemoryContextKind kind, MemoryContext p
                                          size_t init_block_size, size_t max_block_size) {
     const mcxt_methods *methods = mcxt_kind_methods(kind);
     MemoryContext context = mcxt_blocks_idle_context(init_block_size);
-    if (context == NULL || context->methods != methods || name == NULL || min_context_size != 0 ||
-        context->init_block_size != init_block_size ||
+    if (context == NULL || !mcxt_has_methods_again(context, methods) || name == NULL ||
+        min_context_size != 0 || context->init_block_size != init_block_size ||
         context->max_block_option != max_block_size || parent == NULL ||
-        parent->magic != MCXT_CONTEXT_LIVE || parent->methods->watchers != 0 ||
+        parent->magic != MCXT_CONTEXT_LIVE || mcxt_watchers_for_child(parent) != 0 ||
         parent->source != &mcxt_heap_source || parent->accountant != NULL || MCXT_FORCED_COLD)
         return create_growing_anew(parent, name, min_context_size, init_block_size, max_block_size,
                                    kind);
@@ -200,6 +202,7 @@ MCXT_INLINE MemoryContext create_growing(MemoryContextKind kind, MemoryContext p
     context->name = name;
     mcxt_tree_link_unlocked(context, parent);
     methods->open_inline_path(context);
+    mcxt_offer_started_context(context);
     return context;
 }
 

@@ -4,9 +4,13 @@
  * closed, a slice is a single chunk, and every request comes here.
  */
 #include "mcxt/entry/entry.h"
+#include "mcxt/entry/sampling.h"
 
 #define SMALLEST_SLICE ((size_t)1024)
 #define LARGEST_SLICE ((size_t)32 * 1024)
+/* Added to a slice's end if a sampler has cut it short. Sizes are multiples of 8, so none fits in
+ * it. */
+#define ENDS_AT_POINT 1
 
 uint64_t mcxt_cursor_begin(MemoryContext context) {
     mcxt_require_context(context, "MemoryCursorOpen");
@@ -15,8 +19,25 @@ uint64_t mcxt_cursor_begin(MemoryContext context) {
 
 void mcxt_cursor_give_back(MemoryContext context, uint64_t resets, char *next, char *end) {
     mcxt_require_context(context, "MemoryCursorClose");
-    if (resets == context->resets && next != end && end == context->fast.cursor)
-        context->fast.cursor = next;
+    end = (char *)((uintptr_t)end & ~(uintptr_t)ENDS_AT_POINT);
+    if (resets != context->resets || next == end || end != context->fast.cursor)
+        return;
+    bool was_armed = mcxt_disarm(context);
+    context->fast.cursor = next;
+    mcxt_arm_if(context, was_armed);
+}
+
+/* Returns the end of a slice that begins at the cursor. */
+static char *carve_slice(MemoryContext context) {
+    bool was_armed = mcxt_disarm(context);
+    /* Half the room at most, so that other allocations and cursors are not forced to grow. */
+    size_t room = mcxt_room(context);
+    size_t more =
+        room <= SMALLEST_SLICE ? room : mcxt_min(mcxt_round_down(room / 2, 8), LARGEST_SLICE);
+    size_t size = was_armed ? mcxt_min(more, mcxt_countdown_slice(context)) : more;
+    char *end = mcxt_carve(context, size) + size;
+    mcxt_arm_if(context, was_armed);
+    return size < more ? end + ENDS_AT_POINT : end;
 }
 
 static bool is_sure_to_fit(MemoryContext context, size_t size) {
@@ -40,7 +61,13 @@ static mcxt_slice take_slice(MemoryContext context, uint64_t resets, char *next,
      * So a chunk that will not fit in its place is allocated first.
      */
     size_t rounded = MCXT_ROUND8(mcxt_max(size, 1));
+    mcxt_offer_context(context);
+    bool was_armed = mcxt_disarm(context);
+    if (was_armed && end != NULL)
+        mcxt_countdown_after_slice(context, mcxt_round_down((size_t)(end - next), 8),
+                                   (uintptr_t)end & ENDS_AT_POINT);
     bool fits = is_sure_to_fit(context, size);
+    mcxt_arm_if(context, was_armed);
     if (fits)
         mcxt_cursor_give_back(context, resets, next, end);
     char *chunk = mcxt_alloc_for(context, size, MCXT_ALLOC_NOFREE);
@@ -48,13 +75,8 @@ static mcxt_slice take_slice(MemoryContext context, uint64_t resets, char *next,
     if (!fits)
         mcxt_cursor_give_back(context, resets, next, end);
     mcxt_slice slice = {chunk, chunk + rounded};
-    if (context->fast.nofree_limit != 0 && slice.end == context->fast.cursor) {
-        /* Half the room at most, so that other allocations and cursors are not forced to grow. */
-        size_t room = mcxt_room(context);
-        size_t more =
-            room <= SMALLEST_SLICE ? room : mcxt_min(mcxt_round_down(room / 2, 8), LARGEST_SLICE);
-        slice.end = mcxt_carve(context, more) + more;
-    }
+    if (context->fast.nofree_limit != 0 && slice.end == context->fast.cursor)
+        slice.end = carve_slice(context);
     return slice;
 }
 

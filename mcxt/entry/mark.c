@@ -2,6 +2,7 @@
 #include "mcxt/layout/mark.h"
 
 #include "mcxt/entry/entry.h"
+#include "mcxt/entry/sampling.h"
 
 _Static_assert(sizeof(mcxt_mark) <= sizeof(MemoryContextMark), "a mark must fit its public type");
 
@@ -80,7 +81,7 @@ static MemoryContextCallback **doomed_callback(MemoryContext context, const mcxt
     MemoryContextCallback **link = &context->callbacks;
     for (uint32_t newer = context->callback_count - mark->callback_count;
          newer > 0 && *link != NULL; newer--, link = &(*link)->next) {
-        if (mcxt_lies_after(context, &mark->position, *link))
+        if (mcxt_lies_after(context, &mark->position, mcxt_unguarded(context, *link)))
             return link;
     }
     return NULL;
@@ -96,7 +97,8 @@ void MemoryContextRewind(MemoryContext context, const MemoryContextMark *given) 
         context->callback_count--;
         mcxt_run_callback(context, link);
     }
-    if (context->owns_identifier && mcxt_lies_after(context, &mark.position, context->identifier)) {
+    if (context->owns_identifier &&
+        mcxt_lies_after(context, &mark.position, mcxt_unguarded(context, context->identifier))) {
         context->identifier = NULL;
         context->owns_identifier = false;
     }

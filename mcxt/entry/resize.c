@@ -1,11 +1,13 @@
 /* repalloc: the context's resize method, and where that declines, allocate, copy and free. */
 #include "mcxt/entry/entry.h"
+#include "mcxt/layout/late_watcher.h"
 
 static char *move_chunk(const mcxt_chunk *chunk, size_t size, size_t alignment, int flags) {
     MemoryContext context = mcxt_owner_of(chunk->block);
     flags = (flags & MCXT_ALLOC_NOFREE) | (size <= chunk->size ? MCXT_ALLOC_SHRINKING : 0);
     if (size > chunk->size && size - chunk->size < chunk->size / 4)
         flags |= MCXT_ALLOC_CREEPING;
+    mcxt_offer_context(context);
     char *moved = context->methods->alloc(context, size, alignment, flags);
     if (moved != NULL) {
         /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a located chunk is not NULL. */

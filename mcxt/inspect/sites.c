@@ -1,7 +1,12 @@
-/* Live bytes by allocation site, from what the debug variants record with each chunk. */
+/*
+ * Live bytes by allocation site. While the heap profile is on, a site is a whole stack, and the
+ * figures are the profile's estimates. Otherwise it is the one caller that the debug variants
+ * record with each chunk.
+ */
 #include <errno.h>
 #include <stdlib.h>
 
+#include "mcxt/entry/sampling.h"
 #include "mcxt/inspect/code.h"
 #include "mcxt/inspect/formats.h"
 
@@ -92,16 +97,83 @@ static bool decline_sites(mcxt_output *output, int code, int error, const char *
     return false;
 }
 
+static int compare_stacks(const void *left, const void *right) {
+    const mcxt_profile_entry *a = left;
+    const mcxt_profile_entry *b = right;
+    if (a->depth != b->depth)
+        return a->depth > b->depth ? -1 : 1;
+    return memcmp(a->frames, b->frames, a->depth * sizeof *a->frames);
+}
+
+static int compare_live_bytes(const void *left, const void *right) {
+    double a = ((const mcxt_profile_entry *)left)->live.bytes;
+    double b = ((const mcxt_profile_entry *)right)->live.bytes;
+    return a != b ? (a > b ? -1 : 1) : compare_stacks(left, right);
+}
+
+/* Leaves one entry for each stack that has live chunks, in whichever contexts; most bytes first. */
+static void merge_by_stack(mcxt_profile *profile) {
+    mcxt_profile_entry *entries = profile->entries;
+    qsort(entries, profile->count, sizeof *entries, compare_stacks);
+    size_t count = 0;
+    for (size_t at = 0; at < profile->count; at++) {
+        if (count != 0 && compare_stacks(&entries[count - 1], &entries[at]) == 0) {
+            entries[count - 1].live.chunks += entries[at].live.chunks;
+            entries[count - 1].live.bytes += entries[at].live.bytes;
+        } else if (entries[at].live.chunks != 0) {
+            entries[count++] = entries[at];
+        }
+    }
+    profile->count = count;
+    qsort(entries, count, sizeof *entries, compare_live_bytes);
+}
+
+static bool write_sampled_sites(mcxt_output *output, MemoryContext context, size_t rate) {
+    mcxt_profile profile;
+    if (!mcxt_profile_take(&profile, context, mcxt_samples_of))
+        return decline_sites(output, MCXT_ERROR_OUT_OF_MEMORY, ENOMEM, "out of memory");
+    merge_by_stack(&profile);
+    unsigned long long total_bytes = 0;
+    unsigned long long total_chunks = 0;
+    for (size_t at = 0; at < profile.count; at++) {
+        const mcxt_profile_entry *entry = &profile.entries[at];
+        unsigned long long bytes = mcxt_rounded(entry->live.bytes);
+        unsigned long long chunks = mcxt_rounded(entry->live.chunks);
+        total_bytes += bytes;
+        total_chunks += chunks;
+        mcxt_output_format(output, "%llu bytes in %llu chunks: ", bytes, chunks);
+        for (size_t frame = 0; frame < entry->depth; frame++) {
+            if (frame != 0) {
+                mcxt_output_end_line(output);
+                mcxt_output_text(output, "    from ");
+            }
+            mcxt_output_call_site(output, (uintptr_t)entry->frames[frame]);
+        }
+        mcxt_output_end_line(output);
+    }
+    mcxt_output_format(output, "Grand total: %llu bytes in %llu chunks from %zu sites", total_bytes,
+                       total_chunks, profile.count);
+    if (rate != 1)
+        mcxt_output_format(output, ", estimated from a sample in %zu bytes", rate);
+    mcxt_output_end_line(output);
+    mcxt_profile_drop(&profile);
+    return mcxt_output_finish(output);
+}
+
 bool MemoryContextSitesWrite(MemoryContext context, FILE *file) {
     mcxt_require_context(context, "MemoryContextSitesWrite");
     mcxt_output output;
     mcxt_output_start(&output, file, "MemoryContextSitesWrite");
+    size_t rate = MemoryContextGetProfileRate();
+    if (rate != 0)
+        return write_sampled_sites(&output, context, rate);
     site_table table = {0};
     MCXT_FOR_SUBTREE(each, context) {
         if (each->methods->visit_chunks == NULL ||
             !each->methods->visit_chunks(each, count_site_chunk, &table))
             return decline_sites(&output, MCXT_ERROR_INVALID_OPERATION, ENOTSUP,
-                                 "the release variant does not record them; use mcxt-checking");
+                                 "the release variant records them only while sampling; set "
+                                 "MCXT_PROFILE_RATE, or use mcxt-checking");
     }
     if (!table.out_of_memory)
         write_site_lines(&output, &table);

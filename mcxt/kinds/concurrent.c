@@ -6,6 +6,7 @@
  * lanes by key, so it finds its own with no lock, and never finds one that has been deleted.
  */
 #include "mcxt/kinds/lane.h"
+#include "mcxt/layout/late_watcher.h"
 #include "mcxt/os/thread.h"
 #include "mcxt/source/record_pool.h"
 
@@ -44,7 +45,8 @@ static concurrent_context *concurrent_of(MemoryContext context) {
 
 #define LANE_AT(place, member) ((mcxt_lane *)(void *)((char *)(place)-offsetof(mcxt_lane, member)))
 
-/* The body may delete the lane. Even when no other thread is using the context, one may be exiting.
+/*
+ * The body may delete the lane. Even when no other thread is using the context, one may be exiting.
  */
 #define FOR_LANES(each, context)                                                                   \
     for (mcxt_lane * (each),                                                                       \
@@ -140,6 +142,7 @@ static void *concurrent_alloc(MemoryContext context, size_t size, size_t alignme
     if (lane == NULL)
         return NULL;
     mcxt_last_lane = (mcxt_lane_hint){&lane->fast, ~concurrent_of(context)->key};
+    mcxt_offer_context(lane);
     return lane->methods->alloc(lane, size, alignment, flags);
 }
 
@@ -165,7 +168,8 @@ static void concurrent_start(MemoryContext context) {
     mcxt_unlock_concurrent();
 }
 
-/* Its own ranges stay closed. The key lets the inline path use the thread's lane in their place.
+/*
+ * Its own ranges stay closed. The key lets the inline path use the thread's lane in their place.
  */
 static void concurrent_open_inline_path(MemoryContext context) {
     context->fast.class_from = concurrent_of(context)->key;

@@ -83,8 +83,9 @@ static MCXT_NOINLINE void free_in_orphan(mcxt_lane *lane, char *chunk) {
     if (!push_on_queue(lane, chunk)) {
         mcxt_link_write(chunk, NULL);
         free_queued(context, chunk);
-        /* A watcher that has called this method will go on to use the lane. */
-        if (context->methods->watchers == 0 && mcxt_allocset_has_only_free_space(context))
+        /* The debug watcher, which has called this method, will go on to use the lane. */
+        if (!(context->methods->watchers & MCXT_WATCHER_DEBUG) &&
+            mcxt_allocset_has_only_free_space(context))
             mcxt_lane_delete(lane);
     }
     mcxt_unlock_concurrent();

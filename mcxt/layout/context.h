@@ -30,6 +30,7 @@ typedef struct MemoryContextData {
     const char *methods_seal; /* see mcxt_context_is_sealed */
     MemoryContext parent;
     struct mcxt_source *source;
+    struct mcxt_sampler *sampler; /* see watchers/sampler.h; usually NULL */
     const char *name;
     const char *identifier;
     uint32_t first_block_size;

@@ -141,9 +141,14 @@ MCXT_INLINE bool mcxt_fast_free(mcxt_fast_state *state, char *chunk, uint64_t va
     return true;
 }
 
+/**
+ * Set in a link's address, it makes the inline path decline the chunk; see watchers/countdown.h.
+ */
+#define MCXT_LINK_TRIPWIRE 4
+
 /** Reads the link in a freed chunk. Returns false if the program has written over it. */
 static inline bool mcxt_link_read(const char *chunk, char **next) {
-    uint64_t address = mcxt_link_decode(chunk, mcxt_peek(chunk));
+    uint64_t address = mcxt_link_decode(chunk, mcxt_peek(chunk)) & ~(uint64_t)MCXT_LINK_TRIPWIRE;
     *next = (char *)(uintptr_t)address;
     return (address & MCXT_LINK_CHECK) == 0;
 }

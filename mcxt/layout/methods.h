@@ -87,7 +87,8 @@ typedef struct mcxt_methods {
      * succeed.
      */
     void *(*resize)(const mcxt_chunk *chunk, size_t size, bool must_stay);
-    /** Given the pointer and the block, fills in the rest. False if it is no live, freeable chunk.
+    /**
+     * Given the pointer and the block, fills in the rest. False if it is no live, freeable chunk.
      */
     bool (*find)(mcxt_chunk *chunk);
     /** Says what an address in a block is, when find has refused it. */
@@ -95,7 +96,8 @@ typedef struct mcxt_methods {
 
     /** Sets up the method's own fields, for a new context and again after a reset. */
     void (*start)(MemoryContext context);
-    /** Opens the ranges of sizes, closed until now, in which the inline path does what alloc would.
+    /**
+     * Opens the ranges of sizes, closed until now, in which the inline path does what alloc would.
      */
     void (*open_inline_path)(MemoryContext context);
     /** May be NULL. Comes before a reset or delete releases the context's blocks. */
@@ -145,6 +147,7 @@ typedef struct mcxt_methods {
     bool has_keeper;        /* a first block that survives resets */
     bool can_free;
     bool is_lane;
+    bool is_waiting;            /* a copy of the kind's own table; see watchers/waiting.c */
     bool empties_only_by_reset; /* once it has served a chunk that is not large */
     uint8_t watchers;           /* which are in this table */
 } mcxt_methods;
@@ -153,7 +156,8 @@ typedef struct mcxt_methods {
 typedef enum mcxt_watcher {
     MCXT_WATCHER_DEBUG = 1,
     MCXT_WATCHER_FAILURE = 2,
-    MCXT_WATCHER_SETS = 4
+    MCXT_WATCHER_SAMPLER = 4,
+    MCXT_WATCHER_SETS = 8
 } mcxt_watcher;
 
 /** The methods behind a watcher. A kind's tables lie in an array, indexed by their watchers. */

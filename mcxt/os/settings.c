@@ -19,8 +19,7 @@ static bool is_word(const char *text, const char *word) {
     return *skip_spaces(text) == '\0';
 }
 
-/* NULL if there is nothing to read. */
-static const char *setting_text(const char *name) {
+const char *mcxt_setting_text(const char *name) {
     const char *text = mcxt_os_getenv(name);
     return text != NULL && *skip_spaces(text) != '\0' ? skip_spaces(text) : NULL;
 }
@@ -44,7 +43,7 @@ static bool read_number(const char *text, size_t *number) {
 }
 
 size_t mcxt_setting_number(const char *name, size_t otherwise) {
-    const char *text = setting_text(name);
+    const char *text = mcxt_setting_text(name);
     size_t number = otherwise;
     if (text == NULL || read_number(text, &number))
         return number;
@@ -54,7 +53,7 @@ size_t mcxt_setting_number(const char *name, size_t otherwise) {
 }
 
 size_t mcxt_setting_choice(const char *name, const char *const *words, size_t otherwise) {
-    const char *text = setting_text(name);
+    const char *text = mcxt_setting_text(name);
     if (text == NULL)
         return otherwise;
     for (size_t at = 0; words[at] != NULL; at++) {
@@ -69,7 +68,7 @@ size_t mcxt_setting_choice(const char *name, const char *const *words, size_t ot
 
 bool mcxt_setting_switch(const char *name, bool otherwise) {
     static const char *const words[] = {"0", "1", "no", "yes", "off", "on", "false", "true", NULL};
-    const char *text = setting_text(name);
+    const char *text = mcxt_setting_text(name);
     size_t number;
     if (text != NULL && read_number(text, &number))
         return number != 0;

@@ -7,6 +7,9 @@
 
 #include "mcxt/base/compiler.h"
 
+/** The text, from its first character that is not a space; NULL if there is none. */
+const char *mcxt_setting_text(const char *name);
+
 /** A whole number, perhaps with K, M or G after it, and B or iB after that. */
 size_t mcxt_setting_number(const char *name, size_t otherwise);
 

@@ -4,6 +4,7 @@
  */
 #include "mcxt/blocks/blocks.h"
 #include "mcxt/errors/errors.h"
+#include "mcxt/layout/late_watcher.h"
 #include "mcxt/tree/tree.h"
 
 static MCXT_NORETURN void refuse_to_delete_current(MemoryContext root, const char *operation) {
@@ -95,7 +96,13 @@ static void free_all_chunks(MemoryContext context) {
     mcxt_blocks_reset(context);
     context->methods->start(context);
     mcxt_reopen_inline_path(context);
+    mcxt_offer_started_context(context);
     mcxt_heap_poll();
+}
+
+static inline void reset_quickly(MemoryContext context) {
+    mcxt_blocks_reset_quickly(context);
+    mcxt_offer_started_context(context);
 }
 
 static void reset_only(MemoryContext context) {
@@ -120,14 +127,14 @@ MCXT_HOT void MemoryContextReset(MemoryContext context) {
     if (MCXT_UNLIKELY(context == NULL || context->dirty || context->first_child != NULL))
         reset_in_full(context);
     else
-        mcxt_blocks_reset_quickly(context);
+        reset_quickly(context);
 }
 
 void MemoryContextResetOnly(MemoryContext context) {
     MCXT_NOTE_CALLER();
     mcxt_require_context(context, "MemoryContextResetOnly");
     if (!context->dirty) {
-        mcxt_blocks_reset_quickly(context);
+        reset_quickly(context);
         return;
     }
     mcxt_refuse_during_callback(context, MCXT_REACH_SELF, "reset");

@@ -3,6 +3,7 @@
 
 #include "mcxt/blocks/budget.h"
 #include "mcxt/errors/errors.h"
+#include "mcxt/layout/late_watcher.h"
 #include "mcxt/source/address_map.h"
 
 void mcxt_refuse_context(MemoryContext context, const char *operation) {
@@ -50,6 +51,9 @@ void MemoryContextSetParent(MemoryContext context, MemoryContext parent) {
     mcxt_refuse_during_callback(context, MCXT_REACH_ALL, "move");
     if (!move_within_budget(context, parent))
         mcxt_out_of_memory(parent, MemoryContextMemAllocated(context, true), 0);
+    const mcxt_late_watcher *watcher = atomic_load(&mcxt_the_late_watcher);
+    if (MCXT_UNLIKELY(watcher != NULL))
+        watcher->moved(context);
 }
 
 MemoryContext MemoryContextGetParent(MemoryContext context) {

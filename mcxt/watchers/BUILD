@@ -8,6 +8,7 @@ mcxt_layer(
     deps = [
         "//mcxt/debug",
         "//mcxt/kinds",
+        "//mcxt/sampling",
         "//mcxt/tree",
     ],
 )

@@ -4,6 +4,7 @@
 
 #include "mcxt/debug/debug.h"
 #include "mcxt/os/lock.h"
+#include "mcxt/watchers/sampler.h"
 
 static mcxt_methods watched_tables[MCXT_KIND_COUNT][MCXT_WATCHER_SETS];
 static mcxt_methods watched_lane_tables[MCXT_KIND_COUNT][MCXT_WATCHER_SETS];
@@ -13,8 +14,10 @@ static void put_in_front(mcxt_methods *methods, mcxt_watcher watcher) {
     methods->watchers |= watcher;
     if (watcher == MCXT_WATCHER_DEBUG)
         mcxt_debug_watch(methods);
-    else
+    else if (watcher == MCXT_WATCHER_FAILURE)
         mcxt_failure_watch(methods);
+    else
+        mcxt_sampler_watch(methods);
 }
 
 static void make_tables_for(const mcxt_methods *kind, mcxt_methods *tables) {
@@ -48,6 +51,11 @@ const mcxt_methods *mcxt_watched_methods(MemoryContextKind kind, unsigned watche
     if (MCXT_UNLIKELY(!atomic_load(&has_tables)))
         make_tables();
     return &watched_tables[kind][watchers];
+}
+
+const mcxt_methods *mcxt_methods_and(const mcxt_methods *methods, mcxt_watcher watcher) {
+    const mcxt_methods *table = mcxt_watched_methods(methods->kind, methods->watchers | watcher);
+    return methods->is_lane ? table->lane_methods : table;
 }
 
 void mcxt_set_watcher(MemoryContext context, mcxt_watcher watcher, bool watches) {

@@ -17,6 +17,9 @@ static inline const mcxt_methods *mcxt_methods_with(MemoryContextKind kind, unsi
                                       : mcxt_watched_methods(kind, watchers);
 }
 
+/** A kind's table, or a lane's, with one more watcher. */
+const mcxt_methods *mcxt_methods_and(const mcxt_methods *methods, mcxt_watcher watcher);
+
 /** Adds a watcher to a context, or removes it. */
 void mcxt_set_watcher(MemoryContext context, mcxt_watcher watcher, bool watches);
 
@@ -37,11 +40,15 @@ static inline void mcxt_watchers_inherit(MemoryContext context, MemoryContext pa
     context->failure_plan = parent != NULL ? parent->failure_plan : 0;
 }
 
-/** The methods for a new context, which has the watchers that its parent has. */
+/** A new context has its parent's watchers, but for the sampler, which joins each by itself. */
+static inline unsigned mcxt_watchers_for_child(MemoryContext parent) {
+    return parent != NULL ? parent->methods->watchers & ~(unsigned)MCXT_WATCHER_SAMPLER
+                          : MCXT_ALWAYS_WATCHING;
+}
+
 static inline const mcxt_methods *mcxt_methods_for_child(MemoryContextKind kind,
                                                          MemoryContext parent) {
-    return mcxt_methods_with(kind,
-                             parent != NULL ? parent->methods->watchers : MCXT_ALWAYS_WATCHING);
+    return mcxt_methods_with(kind, mcxt_watchers_for_child(parent));
 }
 
 #endif

@@ -29,6 +29,7 @@
 #include "api/mark.h"
 #include "api/inspect.h"
 #include "api/stats.h"
+#include "api/sampling.h"
 #include "api/process.h"
 #include "api/debug.h"
 #include "api/shmem.h"

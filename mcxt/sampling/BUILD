@@ -1,0 +1,12 @@
+load("//ci:library.bzl", "mcxt_layer")
+
+mcxt_layer(
+    name = "sampling",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//fuzz:__pkg__",
+        "//mcxt/watchers:__pkg__",
+    ],
+    deps = ["//mcxt/blocks"],
+)
