@@ -168,6 +168,50 @@ def context_from(expression: str) -> gdb.Value:
     raise gdb.GdbError(f"{expression} is not a live memory context")
 
 
+GUARD_STATES = {
+    "MCXT_GUARD_LIVE": "is live",
+    "MCXT_GUARD_FREED": "was freed by pfree or repalloc",
+    "MCXT_GUARD_RESIZED": "was freed by repalloc",
+    "MCXT_GUARD_RESET": "was freed by a reset of its context",
+    "MCXT_GUARD_REWOUND": "was freed by a rewind of its context",
+    "MCXT_GUARD_DELETED": "was freed when its context was deleted",
+    "MCXT_GUARD_GONE": "was freed by a reset or delete of its context",
+}
+
+
+def guard_slot_at(address: int) -> gdb.Value | None:
+    """The record of the slot whose pages hold an address. Those pages may not be in a core."""
+    pool = gdb.parse_and_eval("mcxt_guards")
+    if not pool["slots"]:
+        return None
+    start, end = int(pool["start"]), int(pool["slots"])
+    index = (address - start) // int(pool["slot_size"])
+    return pool["slots"][index] if start <= address < end else None
+
+
+def print_guard_trace(title: str, trace: gdb.Value) -> None:
+    print(f"{title}:")
+    for at in range(int(trace["depth"])):
+        print(f"    #{at} {describe_caller(int(trace['frames'][at]))}")
+
+
+def explain_guarded(address: int, slot: gdb.Value) -> None:
+    state = GUARD_STATES.get(str(slot["state"]))
+    if state is None:
+        print(f"{address:#x} is among the pages for guarded chunks, in a slot that has had none")
+        return
+    start, size = int(slot["block"]["start"]), int(slot["size"])
+    offset = address - start
+    where = f"{offset} bytes inside" if offset < size else f"{offset - size} bytes past the end of"
+    where = f"{-offset} bytes before" if offset < 0 else where
+    print(f"{address:#x} is {where} a guarded chunk of {size} bytes at {start:#x}, which {state}")
+    if str(slot["state"]) != "MCXT_GUARD_LIVE":
+        print_guard_trace("freed", slot["release"])
+    print_guard_trace("allocated", slot["allocation"])
+    path = slot["path"]["text"][slot["path"]["path_at"]].address.string("utf-8", "replace")
+    print(f"context: {ascii(path)[1:-1]}")
+
+
 class Command(gdb.Command):  # type: ignore[misc]
     """Inspect mcxt's memory contexts."""
 
@@ -212,7 +256,11 @@ class Explain(Command):
         pointer, _, context = argument.partition(" in ")
         if not pointer:
             raise gdb.GdbError("usage: mcxt explain POINTER [in CONTEXT]")
-        explain(address_from(pointer), [context_from(context)] if context else all_roots())
+        address = address_from(pointer)
+        if (slot := guard_slot_at(address)) is not None:
+            explain_guarded(address, slot)
+        else:
+            explain(address, [context_from(context)] if context else all_roots())
 
 
 Command("mcxt", gdb.COMMAND_DATA, gdb.COMPLETE_COMMAND, True)
