@@ -46,6 +46,7 @@ class Allocator:
     needs: tuple[Need, ...] = ()
     bundles: tuple[Bundle, ...] = ()
     launcher: Flags = ()
+    environment: Flags = ()  # NAME=VALUE
     host: str = ""  # a program to preload the worker into
     workload_flags: Flags = ()  # for the file in workloads/ alone
 

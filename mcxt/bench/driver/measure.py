@@ -87,7 +87,7 @@ def command_line(job: Job, program: Path, effort: Effort) -> list[str]:
         # it is relative.
         preload = [_loader_of(host), "--preload", f"./{program.name}", host]
         return ["env", "-C", str(program.parent), *settings, *preload]
-    return ["env", *settings, *job.allocator.launcher, str(program)]
+    return ["env", *settings, *job.allocator.environment, *job.allocator.launcher, str(program)]
 
 
 @contextlib.contextmanager

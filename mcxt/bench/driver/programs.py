@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from .allocators import PEERS, Allocator, Bundle, Subject, Ways, malloc_face
-from .comparison import Comparison, Effort, Row, row
+from .allocators import PEERS, Allocator, Bundle, Subject, Ways, malloc_face, mcxt
+from .comparison import Comparison, Derived, Effort, Row, row
 from .needs import CACHE, ROOT, Need, debian
 from .standing import AGAINST_BEST, speed_over
 from .tasks import MB, Source, Task
@@ -70,6 +70,9 @@ _PARSER_ON_MCXT = (
     ),
     Bundle(ROOT, ("mcxt/bench/pg_query/on_mcxt.c",), flags=_PG_QUERY.flags),
 )
+_RAW_PARSE = Task(
+    "raw_parse", option=f"{_PG_QUERY_ROOT}/test/sql/postgres_regress", source=_PG_QUERY
+)
 
 
 def _time_and_peak(name: str, unit: str, columns: dict[str, Ways], *tasks: Task) -> list[Row]:
@@ -83,9 +86,7 @@ def _libpg_query(subject: Subject) -> Comparison:
         for name, ways in subject.columns().items()
     }
     columns[STOCK] = (Allocator(STOCK, "", bundles=(_STOCK_PARSER,)),)
-    files = f"{_PG_QUERY_ROOT}/test/sql/postgres_regress"
-    parse = Task("raw_parse", option=files, source=_PG_QUERY)
-    rows = [replace(row("libpg_query, ms", columns, parse), unit=_UNITS["ms"])]
+    rows = [replace(row("libpg_query, ms", columns, _RAW_PARSE), unit=_UNITS["ms"])]
     title = "libpg_query's raw parse of PostgreSQL's regression SQL"
     return Comparison(
         "libpg_query", title, rows, _EFFORT, derived={"stock / mcxt": speed_over(STOCK)}
@@ -108,3 +109,42 @@ def programs(subject: Subject) -> list[Comparison]:
         Comparison("programs", "Programs", rows, _EFFORT, derived=AGAINST_BEST),
         _libpg_query(subject),
     ]
+
+
+_SAMPLED_ON_MALLOC_FACE = ("jansson freed one by one", "Lua")
+_SAMPLING = {
+    "profile": "MCXT_PROFILE_RATE=512K",
+    "guard 5,000": "MCXT_GUARD=5000",
+    "guard 40,000": "MCXT_GUARD=40000",
+}
+
+
+def _with_sampling(off: Allocator) -> dict[str, Ways]:
+    return {"off": (off,)} | {
+        name: (replace(off, name=f"{off.name}, {name}", environment=(setting,)),)
+        for name, setting in _SAMPLING.items()
+    }
+
+
+def _percent_more(column: str) -> Derived:
+    def figure(_: str, values: dict[str, float]) -> float | None:
+        has_both = column in values and "off" in values
+        return 100 * (values[column] / values["off"] - 1) if has_both else None
+
+    return figure
+
+
+def sampling(subject: Subject) -> list[Comparison]:
+    own = mcxt("mcxt", subject.library)
+    runs = [
+        *((name, malloc_face(own), ON_THE_MALLOC_FACE[name]) for name in _SAMPLED_ON_MALLOC_FACE),
+        (JANSSON_BY_RESET, own, Task("never_freeing", option=_JSON_FILE, source=_JANSSON)),
+        ("libpg_query", replace(own, bundles=_PARSER_ON_MCXT), _RAW_PARSE),
+    ]
+    rows = [
+        replace(row(f"{name}, ms", _with_sampling(off), task), unit=_UNITS["ms"])
+        for name, off, task in runs
+    ]
+    derived = {f"{name}, % more": _percent_more(name) for name in _SAMPLING}
+    title = "The cost of heap profiles and of guarded chunks"
+    return [Comparison("sampling", title, rows, Effort(rounds=8, passes=6), derived=derived)]

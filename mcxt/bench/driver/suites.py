@@ -23,7 +23,7 @@ from .allocators import (
 )
 from .comparison import Comparison, Effort, Job, Row, row
 from .needs import CLANG
-from .programs import programs
+from .programs import programs, sampling
 from .standing import AGAINST_POSTGRESQL, allowed_megabytes
 from .tasks import (
     CONTEXTS,
@@ -246,6 +246,7 @@ SUITES: dict[str, Callable[[Subject], list[Comparison]]] = {
         scale,
         memory,
         debug,
+        sampling,
     )
 }
 
