@@ -27,6 +27,7 @@ mcxt_library(
         "//mcxt/base",
         "//mcxt/debug",
         "//mcxt/kinds",
+        "//mcxt/sampling",
     ],
 )
 

@@ -125,8 +125,9 @@ static bool is_routine(Form form, const Request *request) {
     const ModelContext *context = &model.contexts[request->context];
     bool carves = context->kind == MCXT_KIND_ALLOCSET || context->kind == MCXT_KIND_BUMP;
     return !debug_variant() && form <= ALLOC_EXTENDED && carves && !context->was_ever_planned &&
-           !context->has_free_space && !run.was_tight && context->supply == FROM_SOURCE &&
-           request->size - 1 < 128 && mcxt_current_context != NULL;
+           !context->has_free_space && !run.was_tight && !run.has_sampled &&
+           context->supply == FROM_SOURCE && request->size - 1 < 128 &&
+           mcxt_current_context != NULL;
 }
 
 /* Proves that a granted request went the way of its side. */

@@ -188,6 +188,7 @@ UNTRACED void audit_budgets(Opcode last) {
 }
 
 void audit_everything(void) {
+    audit_samples();
     audit_chunks();
     FOR_LIVE_CONTEXTS(slot) {
         audit_context(slot);

@@ -60,7 +60,8 @@ static bool has_header(const ModelChunk *chunk) {
 static void overrun(const Operation *op) {
     size_t slot = model_pick_chunk(op->subject);
     if (slot == CHUNK_SLOTS || model.chunks[slot].size > LARGEST_TOUCHED ||
-        is_in_abandoned_context(model.chunks[slot].address))
+        is_in_abandoned_context(model.chunks[slot].address) ||
+        is_guarded(model.chunks[slot].address))
         return;
     const ModelChunk *chunk = &model.chunks[slot];
     bool past = debug_variant() && op->form / 16 % 2 == 0;

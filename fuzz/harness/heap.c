@@ -75,6 +75,8 @@ static void audit_residence(size_t trimmed) {
                blocks * 2 * 4096;
     /* The records of blocks are never given back. */
     arg.size += 192 * run.repeated_requests;
+    /* Sampling has its tables, and a page for each slot of the guard. */
+    arg.size += run.has_sampled ? 4 << 20 : 0;
     FOR_LIVE_CONTEXTS(slot) {
         arg.size += model.contexts[slot].supply == FROM_HEAP ? most_resident(slot, trimmed) : 0;
     }

@@ -131,12 +131,14 @@ static void check_folded(const Route *route) {
 }
 
 static void check_sites(size_t root) {
-    arg.flags = debug_variant();
+    arg.flags = debug_variant() || run.profile_rate != 0;
     EXPECT(MemoryContextSitesWrite(contexts[arg.context], report_file(SIZE_MAX)) == arg.flags);
     arg.count = model_holdings(root, true).chunks;
     arg.size = model_holdings(root, true).bytes;
     /* Callbacks and marks allocate chunks that the model does not list. */
-    if (!debug_variant())
+    if (run.profile_rate != 0)
+        audit_samples();
+    else if (!debug_variant())
         EXPECT(said("unavailable") && errno == ENOTSUP && report_count(0, "unavailable") == 1);
     else if (!model.has_unlisted_chunks)
         EXPECT(report_count(report_lines() - 1, "Grand total: %zu bytes in %zu chunks",

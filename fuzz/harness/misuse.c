@@ -87,8 +87,8 @@ static void abort_on_error(const Operation *op) {
         return;
     arg.chunk = slot;
     arg.offset = 1;
-    /* A tool explains a chunk with a report of its own. */
-    if (op->form % 2 || has_tool()) {
+    /* A tool explains a chunk with a report of its own, and so does the guard. */
+    if (op->form % 2 || has_tool() || is_guarded(model.chunks[slot].address)) {
         STEP(chunks[SPARE_CHUNK] = page_after_a_hole(0));
         arg.chunk = SPARE_CHUNK;
     }

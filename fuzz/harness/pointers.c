@@ -95,7 +95,8 @@ bool use_any_pointer(const Operation *op, size_t slot, int offset) {
     const ModelContext *context = &model.contexts[slot_of_context(owner)];
     REQUIRE(owner == NULL || context->live);
     expect_refusal(op, slot, offset);
-    /* In a chunk that was lent, the pointer may be in one of the guest's blocks, or between them.
+    /*
+     * In a chunk that was lent, the pointer may be in one of the guest's blocks, or between them.
      */
     if (is_occupied && !occupant.is_lent) {
         REQUIRE(owner == contexts[occupant.context]);
@@ -106,7 +107,8 @@ bool use_any_pointer(const Operation *op, size_t slot, int offset) {
         (context->pinned && (!debug_variant() || model.has_unlisted_chunks) && said("nofree")))
         return false;
     EXPECT(said("already freed"));
-    if (!debug_variant())
+    /* A guarded chunk is remembered after it has left its context. */
+    if (!debug_variant() && !is_guarded(address))
         REQUIRE(said("it is a foreign pointer") == (owner == NULL));
     return true;
 }
@@ -141,7 +143,8 @@ static void use_live_chunk(const Operation *op, size_t slot) {
 
 static void use_foreign_pointer(const Operation *op, size_t slot) {
     if (op->extra % 4 == 0 && slot != CHUNK_SLOTS && model.chunks[slot].freeable &&
-        !debug_variant() && model.chunks[slot].space < 256) {
+        !debug_variant() && model.chunks[slot].space < 256 &&
+        !is_guarded(model.chunks[slot].address)) {
         /* A copy of a real chunk and its header means nothing in another place. */
         arg.chunk = slot;
         STEP(chunks[SPARE_CHUNK] = source_lend_buffer(64, 0));

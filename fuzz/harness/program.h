@@ -76,7 +76,9 @@
     X(create_with_first_block)                                                                     \
     X(mark)                                                                                        \
     X(rewind)                                                                                      \
-    X(bad_supply)
+    X(bad_supply)                                                                                  \
+    X(sampling)                                                                                    \
+    X(profile)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

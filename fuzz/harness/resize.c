@@ -174,7 +174,9 @@ void op_resize(Operation *op) {
     request.alignment = request.alignment > old.alignment ? request.alignment : old.alignment;
     if (!check_grant(&request, request.size > old.size))
         return;
-    tools_check_resize(result, request.size, old.size, result != chunks[slot]);
+    /* The tool is told about a guarded chunk's twin, which may stay while the chunk moves. */
+    if (!is_guarded(old.address))
+        tools_check_resize(result, request.size, old.size, result != chunks[slot]);
     if ((request.flags & MCXT_ALLOC_ZERO) && request.size > kept)
         EXPECT(is_zero((char *)result + arg.old_size, arg.size - arg.old_size));
     arg.size = kept < request.size ? kept : request.size;

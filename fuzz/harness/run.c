@@ -35,7 +35,8 @@ static void make_reliable(bool is_reliable) {
 }
 
 static bool sets_own_scene(Opcode opcode) {
-    return (group_of(opcode) & (DAMAGE | SUNDRIES | OUTSIDERS)) || opcode == OP_wait;
+    return (group_of(opcode) & (DAMAGE | SUNDRIES | OUTSIDERS)) || opcode == OP_wait ||
+           opcode == OP_sampling || opcode == OP_profile;
 }
 
 void ensure_top(void) {
@@ -153,6 +154,8 @@ static void finish(void) {
     EXPECT(hooks_run == arg.count);
 
     force_cold_paths(false);
+    if (run.has_sampled)
+        EXPECT(MemoryContextSetProfileRate(0) && MemoryContextSetGuardRate(0));
     STEP(MemoryContextSetQuarantine(0));
     MemoryContextSetRandomize(false);
     arg.size = run.cache_limit;

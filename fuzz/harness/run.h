@@ -67,6 +67,11 @@ typedef struct Run {
     size_t cached_bytes;
     bool has_scratch; /* a buffer that one context after another is given */
     bool randomizes;
+    size_t profile_rate;
+    bool has_sampled;
+    bool has_profiled;
+    bool profiles_all; /* every chunk has been sampled, outside buffers */
+    bool has_lapped;   /* the pool of guarded chunks is using its slots again */
     size_t scopes;
 } Run;
 
@@ -151,6 +156,11 @@ void audit_context(size_t slot);
 /* The checks that follow every operation. */
 void audit_budgets(Opcode last);
 void audit_everything(void);
+
+/* sampling.c: what must hold of samples. */
+
+void audit_samples(void);
+bool is_guarded(uintptr_t address);
 
 /* heap.c: what must hold of the memory that is held. */
 

@@ -6,7 +6,8 @@
  *   form     the first slot                   flags     when it yields: first, and then how often
  *   extra    how many slots, or a huge one    size      as usual, up to LARGEST
  *
- * The header's second byte chooses the source, the block sizes and a limit.
+ * The header's second byte chooses the source, the block sizes and a limit. In an input that
+ * knows the opcode for sampling, its bits 5 and 6 have every chunk profiled, and guarded.
  */
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -293,6 +294,8 @@ void fuzz_threads(const uint8_t *bytes, size_t length) {
     /* A quarantine would keep freed chunks in their lanes. */
     size_t quarantine = MemoryContextSetQuarantine(0);
     MemoryDefaultSource chosen = MemoryContextSetDefaultSource(MCXT_SOURCE_HEAP);
+    unsigned sampling = bytes[0] > OP_sampling ? bytes[1] / 32 % 4 : 0;
+    REQUIRE(MemoryContextSetProfileRate(sampling % 2) && MemoryContextSetGuardRate(sampling / 2));
     set_stage((unsigned)program.failing_request - 1, program.keeps_failing);
     play.empty_size = MemoryContextMemAllocated(play.shared, false);
     schedule_run(act);
@@ -305,6 +308,7 @@ void fuzz_threads(const uint8_t *bytes, size_t length) {
     REQUIRE(MemoryContextMemAllocated(play.shared, false) == play.empty_size);
     MemoryContextDelete(play.parent);
     REQUIRE(play.source_bytes == 0);
+    REQUIRE(MemoryContextSetProfileRate(0) && MemoryContextSetGuardRate(0));
     MemoryContextSetDefaultSource(chosen);
     MemoryContextSetQuarantine(quarantine);
 }

@@ -1,0 +1,99 @@
+/*
+ * The operations that switch the heap profile and the guard, and what must hold of their samples.
+ */
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "fuzz/harness/reports.h"
+#include "fuzz/harness/run.h"
+#include "mcxt/entry/sampling.h"
+#include "mcxt/os/lock.h"
+
+static size_t profiled_chunks;
+
+void op_sampling(Operation *op) {
+    /* These tables are part of the format. */
+    static const size_t profile_rates[] = {1, 0, 64, 1024, 2, 16384, 300, SIZE_MAX};
+    static const size_t guard_rates[] = {1, 0, 2, 5, 20, 300, 3, SIZE_MAX};
+    arg.size = run.profile_rate = profile_rates[op->form % 8];
+    arg.count = guard_rates[op->flags % 8];
+    /* A printed program can't do this, so it repeats the run exactly only at rates of 0 and 1. */
+    mcxt_chance_seed(1 + (size_t)op->subject);
+    EXPECT(MemoryContextSetProfileRate(arg.size) && MemoryContextSetGuardRate(arg.count));
+    run.has_profiled |= arg.size != 0;
+    run.has_sampled |= arg.size != 0 || arg.count != 0;
+    /* Any context but the current one might serve some requests before it joins. */
+    run.profiles_all = arg.size == 1 && run.position == 1;
+    run.work += 1 << 14;
+}
+
+bool is_guarded(uintptr_t address) { return mcxt_guard_at((void *)address) != NULL; }
+
+/* Every sample is a live chunk, of the size and the context that the model knows. */
+static void audit_sample(mcxt_sample *sample) {
+    const char *pointer =
+        sample->guard != NULL ? sample->guard->block.start : sample->chunk.pointer;
+    profiled_chunks += sample->site != NULL;
+    ModelChunk chunk;
+    bool is_known = model_find_occupant((uintptr_t)pointer, &chunk);
+    if (model.has_unlisted_chunks || (is_known && chunk.address != (uintptr_t)pointer) ||
+        (is_known && model.contexts[chunk.context].is_guest))
+        return;
+    REQUIRE(is_known && chunk.size == sample->chunk.size);
+    REQUIRE(contexts[chunk.context] == mcxt_public_context(sample->context));
+    if (sample->site == NULL)
+        return;
+    mcxt_path path;
+    mcxt_path_write(&path, contexts[chunk.context]);
+    REQUIRE(strcmp(mcxt_path_text(&path), mcxt_path_text(&sample->site->path)) == 0 ||
+            machine.ever_refused != 0);
+}
+
+/* The kernel says whether it can read a byte, without a fault. */
+static bool is_readable(uintptr_t address) {
+    return syscall(SYS_faccessat, -1, address, 0) == 0 || errno != EFAULT;
+}
+
+/* A dead chunk that was guarded can't be touched, unless its slot has had another since. */
+static void audit_dead_guarded_chunks(void) {
+    for (size_t slot = 0; slot < model.chunk_count; slot++) {
+        const ModelChunk *chunk = &model.chunks[slot];
+        const mcxt_guard_slot *guard = mcxt_guard_at((void *)chunk->address);
+        if (guard != NULL && chunk->state != CHUNK_LIVE && chunk->supply != FROM_BUFFER &&
+            !model_find_occupant((uintptr_t)guard->block.start, &(ModelChunk){0}))
+            REQUIRE(!is_readable(chunk->address) || (model.has_unlisted_chunks && run.has_lapped));
+    }
+}
+
+void audit_samples(void) {
+    if (!run.has_sampled)
+        return;
+    const mcxt_guard_slot *slots = mcxt_guards.slots;
+    run.has_lapped = slots != NULL && slots[MCXT_GUARD_SLOTS - 1].state != MCXT_GUARD_UNUSED;
+    size_t listed_chunks = profiled_chunks = 0;
+    FOR_LIVE_CONTEXTS(slot) {
+        if (model.contexts[slot].supply != FROM_BUFFER)
+            listed_chunks += model_holdings(slot, false).chunks;
+        if (model.contexts[slot].parent != NO_CONTEXT)
+            continue;
+        mcxt_lock(MCXT_LOCK_SAMPLES);
+        mcxt_samples_visit(contexts[slot], mcxt_samples_of, audit_sample);
+        mcxt_unlock(MCXT_LOCK_SAMPLES);
+    }
+    if (run.profiles_all && !model.has_unlisted_chunks && machine.ever_refused == 0 &&
+        machine.refusals == 0)
+        REQUIRE(profiled_chunks == listed_chunks);
+    audit_dead_guarded_chunks();
+}
+
+void op_profile(Operation *op) {
+    audit_samples();
+    arg.context = op->form % 2 ? model_pick_context(op->subject) : NO_CONTEXT;
+    /* No profile is as short as this. */
+    arg.size = op->flags % 4 == 3 ? op->extra : SIZE_MAX;
+    arg.flags = run.has_profiled && arg.size == SIZE_MAX;
+    EXPECT(MemoryContextProfileWrite(contexts[arg.context], report_file(arg.size)) == arg.flags);
+    if (!arg.flags)
+        EXPECT(said("could not write the heap profile"));
+    run.work += 1 << 17;
+}
