@@ -4,6 +4,8 @@ exports_files([
     "README.md",
     "docs/debugging.md",
     "docs/performance.md",
+    "docs/production.md",
+    "docs/production.svg",
 ])
 
 filegroup(

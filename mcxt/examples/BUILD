@@ -1,4 +1,4 @@
-load("//ci:defs.bzl", "mcxt_test")
+load("//ci:defs.bzl", "mcxt_binary", "mcxt_test")
 
 # Each example compares itself with malloc, and so is its own test. MSan would need the libraries
 # rebuilt.
@@ -21,3 +21,13 @@ load("//ci:defs.bzl", "mcxt_test")
         ("sqlite", "-lsqlite3"),
     ]
 ]
+
+# The subject of docs/production.md. Its functions are exported, so that reports can name them.
+mcxt_binary(
+    name = "service",
+    srcs = ["service.c"],
+    builds = ["release"],
+    linkopts = ["-rdynamic"],
+    visibility = ["//mcxt/test/sampling:__pkg__"],
+    deps = ["//mcxt"],
+)
