@@ -51,7 +51,7 @@ static inline void write_entries(const mcxt_block *block, uintptr_t value) {
 }
 
 static void write_own_entries(const mcxt_block *block) {
-    write_entries(block, (uintptr_t)block + block->is_apart);
+    write_entries(block, (uintptr_t)block | (block->is_apart ? MCXT_ENTRY_APART : 0));
 }
 
 void mcxt_heap_map_add(mcxt_block *block) {
@@ -78,7 +78,7 @@ mcxt_block *mcxt_heap_map_find(const void *address) {
         mcxt_map_leaf *leaf = atomic_load(link_to_leaf(granule / MCXT_LEAF_GRANULES));
         if (leaf != NULL)
             block = (mcxt_block *)(atomic_load(&leaf->entries[granule % MCXT_LEAF_GRANULES]) &
-                                   ~(uintptr_t)1);
+                                   ~MCXT_ENTRY_APART);
     }
     if (block != NULL && !mcxt_within(address, mcxt_block_memory(block), block->size))
         block = NULL;

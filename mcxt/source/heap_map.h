@@ -22,7 +22,10 @@
 #define MCXT_LEAF_SPAN (MCXT_LEAF_GRANULES * MCXT_GRANULE)
 #define MCXT_MAP_ROOTS ((size_t)1 << 14)
 
-/** A block's address, plus 1 if its header lies apart; or 0. */
+/** With 64 bits, the high one puts such an entry far from any address, even a misaligned one. */
+#define MCXT_ENTRY_APART ((uintptr_t)(UINT64_C(1) << 62 | 1))
+
+/** A block's address, with those bits if its header lies apart; or 0. */
 typedef atomic_uintptr_t mcxt_map_entry;
 
 /** The entries for 64 MB of addresses. Leaves are never freed, so reading one needs no lock. */
@@ -54,6 +57,8 @@ static inline uintptr_t mcxt_heap_map_entry(const void *address) {
  */
 static inline bool mcxt_heap_map_entry_suits(uintptr_t entry, const void *address) {
     uintptr_t distance = (uintptr_t)address - 8 - entry;
+    if (MCXT_ENTRY_APART == 1 && (entry & 1))
+        return false;
     return (distance >> 3 | distance << (8 * sizeof distance - 3)) < MCXT_MAX_BLOCK_SIZE / 8;
 }
 
@@ -67,7 +72,7 @@ static inline mcxt_block *mcxt_heap_map_hint(const void *address) {
     uintptr_t entry =
         atomic_load_explicit(&leaf->entries[(uintptr_t)address / MCXT_GRANULE % MCXT_LEAF_GRANULES],
                              memory_order_relaxed);
-    return (mcxt_block *)(entry & ~(uintptr_t)1);
+    return (mcxt_block *)(entry & ~MCXT_ENTRY_APART);
 }
 
 /** The block that an address is in, or NULL. Any thread may ask about any address. */
