@@ -14,6 +14,7 @@ __attribute__((used)) static const struct {
     /* Of layout/header.h. */
     uint64_t header_multiplier;
     uint64_t link_multiplier;
+    uint64_t link_tripwire;
     uint64_t class_shift;
     uint64_t classed_size_limit;
     uint64_t exact;
@@ -32,6 +33,7 @@ __attribute__((used)) static const struct {
     .class_count = MCXT_CLASS_COUNT,
     .header_multiplier = MCXT_SCRAMBLER,
     .link_multiplier = MCXT_UNSCRAMBLER,
+    .link_tripwire = MCXT_LINK_TRIPWIRE,
     .class_shift = MCXT_HEADER_CLASS_SHIFT,
     .classed_size_limit = MCXT_BUFFER_SIZE,
     .exact = MCXT_VALUE_EXACT,

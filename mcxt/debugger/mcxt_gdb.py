@@ -94,8 +94,7 @@ def describe_caller(return_address: int) -> str:
 def describe_space(address: int, block: gdb.Value, is_released: bool) -> str:
     """For an address that is in no chunk."""
     if not is_released and address < layout.block_top(block):
-        fast = block["context"]["fast"]
-        is_ahead = int(fast["cursor"]) <= address < int(fast["end"])
+        is_ahead = address in layout.room_at_cursor(block["context"])
         if not is_ahead and not layout.is_in_free_space(address, block):
             return "in allocated space with no header: a nofree or Bump chunk, or padding"
     return "in unallocated space: any chunk that was here is freed, or reset"
@@ -208,8 +207,8 @@ def explain_guarded(address: int, slot: gdb.Value) -> None:
     if str(slot["state"]) != "MCXT_GUARD_LIVE":
         print_guard_trace("freed", slot["release"])
     print_guard_trace("allocated", slot["allocation"])
-    path = slot["path"]["text"][slot["path"]["path_at"]].address.string("utf-8", "replace")
-    print(f"context: {ascii(path)[1:-1]}")
+    path = slot["path"]
+    print(f"context: {layout.printable(path['text'][path['path_at']].address)}")
 
 
 class Command(gdb.Command):  # type: ignore[misc]

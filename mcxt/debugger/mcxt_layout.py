@@ -43,13 +43,22 @@ def number(name: str) -> int:
 
 def header_value(chunk: int, stamp: int) -> int | None:
     """The value of a live chunk's header; given the complement of the stamp, of a freed one's."""
-    value = (word(chunk - HEADER_SIZE) ^ chunk ^ stamp) * number("header_multiplier") % (1 << 64)
+    value = (word(chunk - HEADER_SIZE) ^ chunk ^ stamp) * number("header_multiplier")
+    # The top bit is flipped in the header of a chunk that has been sampled.
+    value %= 1 << 63
     is_classed = value >> number("class_shift") < number("class_count")
     return value if is_classed or value // number("exact") == 1 else None
 
 
 def next_on_list(chunk: int) -> int:
-    return (word(chunk) ^ chunk) * number("link_multiplier") % (1 << 64)
+    return (word(chunk) ^ chunk) * number("link_multiplier") % (1 << 64) & ~number("link_tripwire")
+
+
+def room_at_cursor(context: gdb.Value) -> range:
+    """A sampler may have moved the end up, to the next request that it wants to see."""
+    sampler = context["sampler"]
+    end = sampler["true_end"] if sampler and sampler["is_armed"] else context["fast"]["end"]
+    return range(int(context["fast"]["cursor"]), int(end))
 
 
 def size_and_stride(value: int) -> tuple[int, int]:
@@ -194,7 +203,7 @@ def allocset_freed(context: gdb.Value) -> Iterator[tuple[int, int]]:
         if (bits := free_space_of(block)) is not None:
             yield (bits & ~(bits << 1)).bit_count() if has_freed else 0, int(block["freed_bytes"])
             if block == context["current"]:
-                yield 0, int(fast["end"]) - int(fast["cursor"])
+                yield 0, len(room_at_cursor(context))
     if fast["freelists"]:
         yield 0, (number("class_count") * fast["freelists"].type.sizeof + 15) // 16 * 16
 

@@ -34,3 +34,26 @@ mcxt_binary(
     env = {"PYTHONDONTWRITEBYTECODE": "1"},
     tags = [build],
 ) for build in BUILDS]
+
+# The same answers, while every header, link and cursor bears a sampler's marks.
+sh_test(
+    name = "gdb_test_sampled",
+    size = "small",
+    timeout = "moderate",
+    srcs = ["gdb_test.py"],
+    args = [
+        "$(rootpath //mcxt/debugger:mcxt_gdb.py)",
+        "$(rootpath :subject_release)",
+    ],
+    data = [
+        "subject.c",
+        ":subject_release",
+        "//mcxt/debugger:mcxt_gdb.py",
+        "//mcxt/debugger:mcxt_layout.py",
+    ],
+    env = {
+        "MCXT_PROFILE_RATE": "1",
+        "PYTHONDONTWRITEBYTECODE": "1",
+    },
+    tags = ["release"],
+)

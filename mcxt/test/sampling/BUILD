@@ -39,6 +39,7 @@ mcxt_binary(
 
 DEBUGGER = [
     "//mcxt/debugger:mcxt_gdb.py",
+    "//mcxt/debugger:mcxt_layout.py",
 ]
 
 [sh_test(
