@@ -3,6 +3,7 @@ exports_files([
     "MODULE.bazel",
     "README.md",
     "docs/debugging.md",
+    "docs/fuzzing-your-code.md",
     "docs/performance.md",
     "docs/production.md",
     "docs/production.svg",

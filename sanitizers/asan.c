@@ -1,14 +1,32 @@
 /*
  * The AddressSanitizer back end. ASan knows only the malloc behind a block, so this keeps each
  * chunk's stacks.
+ *
+ * ASan names a bug after the byte of shadow memory that an access met. Its functions for poisoning
+ * write a byte that means "use-after-poison", so this writes the bytes of its own malloc instead.
  */
 #include "mcxt/layout/context.h"
+#include "mcxt/os/code.h"
+#include "sanitizers/report.h"
 #include "sanitizers/stacks.h"
 
 #ifdef MCXT_ASAN
 
 #include <sanitizer/asan_interface.h>
 #include <sanitizer/lsan_interface.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+/* Both are in the legend of every report. */
+#define SHADOW_RED_ZONE 0xfa
+#define SHADOW_FREED 0xfd
+/* A byte of shadow stands for this many. */
+#define SHADOW_GRANULE 8
+/* Those of a chunk's record. */
+#define GRANULES_BEFORE_CHUNK 4
+
+/* Shadow memory has no shadow of its own, and is misaligned for all that UBSan knows. */
+#define TOUCHES_SHADOW __attribute__((no_sanitize("address", "undefined")))
 
 /* From a header that gcc does not ship. */
 int __sanitizer_get_ownership(const volatile void *pointer);
@@ -24,7 +42,57 @@ MCXT_UNCHECKED void mcxt_poke(void *address, uint64_t word) {
     *(volatile unaligned_asan_word *)address = word;
 }
 
-void mcxt_tool_hide(const void *start, size_t size) { __asan_poison_memory_region(start, size); }
+static _Atomic size_t shadow_offset = SIZE_MAX;
+
+static MCXT_COLD size_t find_shadow(void) {
+    size_t scale;
+    size_t offset;
+    __asan_get_shadow_mapping(&scale, &offset);
+    if ((size_t)1 << scale != SHADOW_GRANULE) {
+        mcxt_tool_print("mcxt: FATAL: this ASan's shadow does not have a byte for every 8");
+        abort();
+    }
+    atomic_store(&shadow_offset, offset);
+    return offset;
+}
+
+TOUCHES_SHADOW MCXT_INLINE unsigned char *shadow_of(const void *address) {
+    size_t offset = atomic_load_explicit(&shadow_offset, memory_order_relaxed);
+    return (unsigned char *)((uintptr_t)address / SHADOW_GRANULE +
+                             (MCXT_LIKELY(offset != SIZE_MAX) ? offset : find_shadow()));
+}
+
+/* The stores are volatile so that they do not become memset, which ASan would check. */
+TOUCHES_SHADOW MCXT_INLINE void fill_shadow(unsigned char *shadow, size_t count,
+                                            unsigned char value) {
+    uint64_t word = UINT64_C(0x0101010101010101) * value;
+    if (count < sizeof word) {
+        for (size_t at = 0; at < count; at++)
+            ((volatile unsigned char *)shadow)[at] = value;
+        return;
+    }
+    for (size_t at = 0; at < count - sizeof word; at += sizeof word)
+        *(volatile unaligned_asan_word *)(shadow + at) = word;
+    *(volatile unaligned_asan_word *)(shadow + count - sizeof word) = word;
+}
+
+/* The range ends with a granule. If it starts inside one, the bytes before it stay accessible. */
+TOUCHES_SHADOW MCXT_NOINLINE static void poison(const char *start, size_t size,
+                                                unsigned char value) {
+    unsigned char *shadow = shadow_of(start);
+    size_t kept = (uintptr_t)start % SHADOW_GRANULE;
+    if (kept != 0 && size != 0)
+        *shadow++ = (unsigned char)kept;
+    fill_shadow(shadow, size / SHADOW_GRANULE, value);
+}
+
+TOUCHES_SHADOW MCXT_NOINLINE static bool is_freed_by_asan(const void *memory) {
+    return *shadow_of(memory) == SHADOW_FREED;
+}
+
+void mcxt_tool_hide(const void *start, size_t size) { poison(start, size, SHADOW_RED_ZONE); }
+
+void mcxt_tool_hide_freed(const void *start, size_t size) { poison(start, size, SHADOW_FREED); }
 
 void mcxt_tool_reveal(const void *start, size_t size) {
     __asan_unpoison_memory_region(start, size);
@@ -32,7 +100,13 @@ void mcxt_tool_reveal(const void *start, size_t size) {
 
 void mcxt_tool_open(const void *start, size_t size) { __asan_unpoison_memory_region(start, size); }
 
-static mcxt_describer describe_address;
+/*
+ * A dropped context leaves no poison at the very start, as memory that the program has freed has.
+ */
+void mcxt_tool_memory_lent(void *start, size_t size) {
+    if (!__asan_address_is_poisoned(start) && __asan_region_is_poisoned(start, size) != NULL)
+        __asan_unpoison_memory_region(start, size);
+}
 
 /* LeakSanitizer searches the heap, globals and stacks, but not memory that a source has mapped. */
 static bool leak_search_would_miss(char *memory) {
@@ -49,20 +123,68 @@ void mcxt_tool_block_acquired(mcxt_block *block, bool from_malloc) {
         __lsan_register_root_region(mcxt_block_memory(block), block->size);
 }
 
-void mcxt_tool_block_returned(mcxt_block *block, bool from_malloc) {
-    (void)from_malloc;
+void mcxt_tool_block_released(mcxt_block *block) {
     if (block->debug.is_leak_root)
         __lsan_unregister_root_region(mcxt_block_memory(block), block->size);
 }
 
-static void follow_report(const char *report) {
-    (void)report;
-    describe_address(__asan_get_report_address());
+static const mcxt_tool_client *asan_client;
+
+bool mcxt_tool_identify(const char *address, mcxt_finding *finding) {
+    void *memory = NULL;
+    size_t size = 0;
+    if (asan_client == NULL ||
+        strcmp(__asan_locate_address((void *)address, NULL, 0, &memory, &size), "heap") != 0 ||
+        !mcxt_within(address, memory, size) || size % MCXT_BLOCK_ALIGNMENT != 0 ||
+        !is_freed_by_asan(memory))
+        return false;
+    mcxt_tool_open(memory, size);
+    bool is_block = asan_client->identify_freed(memory, size, address, finding);
+    mcxt_tool_hide_freed(memory, size);
+    return is_block;
 }
 
-void mcxt_tool_start(mcxt_describer describe) {
-    describe_address = describe;
+static bool is_described;
+
+static void follow_report(const char *report) {
+    (void)report;
+    if (asan_client->describe(__asan_get_report_address()))
+        mcxt_tool_print("mcxt: any region that ASan names above is a whole block, and its stacks "
+                        "there are not the chunk's");
+    is_described = true;
+}
+
+static void follow_last_report(void) {
+    if (!is_described && __asan_report_present())
+        follow_report(NULL);
+}
+
+/*
+ * ASan has one callback of each sort, and no way to read them. These are set before any code of the
+ * program's runs, so that its own replace them. Either is enough.
+ */
+void mcxt_tool_start(const mcxt_tool_client *client) {
+    asan_client = client;
     __asan_set_error_report_callback(follow_report);
+    if (mcxt_os_was_loaded_at_start())
+        __sanitizer_set_death_callback(follow_last_report);
+}
+
+int mcxt_sanitizer_thread(void) {
+    int thread = -1;
+    void *frame;
+    void *probe = malloc(1);
+    if (probe != NULL)
+        __asan_get_alloc_stack(probe, &frame, 1, &thread);
+    free(probe);
+    return thread;
+}
+
+/* Only a report of ASan's own runs its death callback, and obeys exitcode and abort_on_error. */
+void mcxt_tool_stop(void) {
+    void *frame = __builtin_frame_address(0);
+    mcxt_silence_sanitizer();
+    __asan_report_error(__builtin_return_address(0), frame, frame, frame, false, 1);
 }
 
 uint64_t mcxt_tool_context_reset(MemoryContext context, const void *caller) {
@@ -71,18 +193,37 @@ uint64_t mcxt_tool_context_reset(MemoryContext context, const void *caller) {
 }
 
 /* A note is the allocation's stack, with the free's in its upper half. */
-uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *chunk, size_t size,
-                                   const void *caller) {
+TOUCHES_SHADOW uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *chunk, size_t size,
+                                                  const void *caller) {
     (void)context;
-    __asan_unpoison_memory_region(chunk, size);
+    /* The space around it may last have held a chunk that was freed. */
+    unsigned char *shadow = shadow_of(chunk);
+    fill_shadow(shadow - GRANULES_BEFORE_CHUNK, GRANULES_BEFORE_CHUNK, SHADOW_RED_ZONE);
+    fill_shadow(shadow, size / SHADOW_GRANULE, 0);
+    shadow += size / SHADOW_GRANULE;
+    if (size % SHADOW_GRANULE != 0)
+        *shadow++ = size % SHADOW_GRANULE;
+    *shadow = SHADOW_RED_ZONE;
     return mcxt_stack_record(caller);
 }
 
 uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk, size_t size, uint64_t note,
                                const void *caller) {
     (void)context;
-    __asan_poison_memory_region(chunk, MCXT_ROUND8(size));
+    poison(chunk, MCXT_ROUND8(size), SHADOW_FREED);
     return note | (uint64_t)mcxt_stack_record(caller) << 32;
+}
+
+uint64_t mcxt_tool_site(const void *caller) { return mcxt_stack_record(caller); }
+
+uint64_t mcxt_tool_site_of_chunk(uint64_t note, const void *caller) {
+    (void)caller;
+    return note;
+}
+
+bool mcxt_tool_print_site(uint64_t site) {
+    mcxt_stack_print(NULL, (uint32_t)site);
+    return true;
 }
 
 bool mcxt_tool_explain(const void *chunk, uint64_t note, uint64_t reset_event) {

@@ -2,18 +2,18 @@
 
 #ifdef MCXT_ASAN
 
-#include <sanitizer/common_interface_defs.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
+#include "mcxt/layout/tool.h"
 #include "mcxt/os/thread.h"
+#include "sanitizers/report.h"
 
-#define MAX_FRAMES 24
 #define STACK_BUCKETS ((size_t)1 << 16)
 /* Only the pages that fill take memory. */
 #define STORE_WORDS ((size_t)1 << 22)
 
-/* A stack is its words in the store, and its number is where they start. Nothing is ever removed.
+/*
+ * A stack is its words in the store, and its number is where they start. Nothing is ever removed.
  */
 enum { STACK_NEXT, STACK_HASH, STACK_DEPTH, STACK_FRAMES };
 
@@ -37,7 +37,7 @@ walk_frames(uintptr_t *frames, uintptr_t caller) {
     bool found_caller = false;
     uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
     uintptr_t floor = stack_bottom;
-    while (depth < MAX_FRAMES && frame >= floor && frame + 2 * sizeof frame <= stack_top &&
+    while (depth < MCXT_STACK_FRAMES && frame >= floor && frame + 2 * sizeof frame <= stack_top &&
            frame % sizeof frame == 0) {
         const volatile uintptr_t *words = (const uintptr_t *)frame;
         uintptr_t return_address = words[1];
@@ -58,7 +58,7 @@ walk_frames(uintptr_t *frames, uintptr_t caller) {
 uint32_t mcxt_stack_record(const void *caller) {
     if (stack_top == 0)
         find_stack_bounds();
-    uintptr_t frames[MAX_FRAMES];
+    uintptr_t frames[MCXT_STACK_FRAMES];
     size_t depth = walk_frames(frames, (uintptr_t)caller);
     uint64_t hash = depth;
     for (size_t i = 0; i < depth; i++)
@@ -87,24 +87,24 @@ uint32_t mcxt_stack_record(const void *caller) {
     return (uint32_t)number;
 }
 
-void mcxt_stack_print(const char *heading, uint32_t number) {
+size_t mcxt_stack_copy(uint32_t number, uintptr_t frames[MCXT_STACK_FRAMES]) {
     /* The number lies among the chunks, where a stray write can reach it. */
-    if (number == 0 || number > STORE_WORDS - STACK_FRAMES - MAX_FRAMES ||
-        stack_store[number + STACK_DEPTH] > MAX_FRAMES)
+    if (number == 0 || number > STORE_WORDS - STACK_FRAMES - MCXT_STACK_FRAMES ||
+        stack_store[number + STACK_DEPTH] > MCXT_STACK_FRAMES)
+        return 0;
+    size_t depth = stack_store[number + STACK_DEPTH];
+    memcpy(frames, &stack_store[number + STACK_FRAMES], depth * sizeof *frames);
+    return depth;
+}
+
+void mcxt_stack_print(const char *heading, uint32_t number) {
+    uintptr_t frames[MCXT_STACK_FRAMES];
+    size_t depth = mcxt_stack_copy(number, frames);
+    if (depth == 0)
         return;
-    (void)fprintf(stderr, "%s\n", heading);
-    unsigned line = 0;
-    for (size_t i = 0; i < stack_store[number + STACK_DEPTH]; i++) {
-        uintptr_t return_address = stack_store[number + STACK_FRAMES + i];
-        if (return_address < 4096)
-            break;
-        /* One string for each function inlined there, and then an empty one. */
-        char names[2048] = "";
-        __sanitizer_symbolize_pc((void *)return_address, "%p %F %L", names, sizeof names - 1);
-        for (const char *name = names; *name != '\0'; name += strlen(name) + 1)
-            (void)fprintf(stderr, "    #%u %s\n", line++, name);
-    }
-    (void)fputc('\n', stderr);
+    if (heading != NULL)
+        mcxt_tool_print(heading);
+    mcxt_print_frames(frames, depth);
 }
 
 #endif

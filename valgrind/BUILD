@@ -3,6 +3,7 @@ load("//ci:library.bzl", "mcxt_layer")
 mcxt_layer(
     name = "valgrind",
     srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
     visibility = [
         "//mcxt/source:__pkg__",
     ],

@@ -7,16 +7,16 @@
  * chunk is reachable for just as long as its context is.
  */
 #include "mcxt/layout/context.h"
+#include "mcxt/layout/thread.h"
+#include "valgrind/guests.h"
 
 #ifdef MCXT_VALGRIND
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <valgrind/memcheck.h>
 
 #define RED_ZONE 8
-
-/* The pool of the library's own structures that Memcheck would otherwise not scan. */
-static char structure_pool;
 
 /* An entry is a chunk, or else the index of the next unused entry. Index 0 is never used. */
 typedef struct chunk_table {
@@ -26,9 +26,27 @@ typedef struct chunk_table {
     uintptr_t entries[];
 } chunk_table;
 
-void mcxt_tool_pause(void) { VALGRIND_DISABLE_ERROR_REPORTING; }
+/*
+ * Each request costs as much as a hundred instructions do, so only the outermost pause makes one.
+ */
+static MCXT_THREAD_LOCAL unsigned pause_depth;
 
-void mcxt_tool_resume(void) { VALGRIND_ENABLE_ERROR_REPORTING; }
+void mcxt_tool_pause(void) {
+    if (pause_depth++ == 0)
+        VALGRIND_DISABLE_ERROR_REPORTING;
+}
+
+void mcxt_tool_resume(void) {
+    if (--pause_depth == 0)
+        VALGRIND_ENABLE_ERROR_REPORTING;
+}
+
+static bool is_under_valgrind(void) {
+    static atomic_int answer = -1;
+    if (atomic_load_explicit(&answer, memory_order_relaxed) < 0)
+        atomic_store_explicit(&answer, RUNNING_ON_VALGRIND != 0, memory_order_relaxed);
+    return atomic_load_explicit(&answer, memory_order_relaxed);
+}
 
 /*
  * Memcheck records the stack of a request, and keeps only 12 frames of it. So a request whose stack
@@ -37,18 +55,18 @@ void mcxt_tool_resume(void) { VALGRIND_ENABLE_ERROR_REPORTING; }
  */
 #if defined(__x86_64__) && !defined(NVALGRIND)
 
-#define LIBRARY_STACK_BYTES 4096
+#define LIBRARY_STACK_BYTES 8192
 
 /* The frame that returns to caller; or if a frame pointer is missing on the way, the first. */
 static void *const *frame_called_by(void *const *first, const void *caller) {
     void *const *frame = first;
-    VALGRIND_DISABLE_ERROR_REPORTING;
+    mcxt_tool_pause();
     while (frame != NULL && frame[1] != caller) {
         void *const *outer = frame[0];
         bool is_near = outer > frame && mcxt_within(outer, first, LIBRARY_STACK_BYTES);
         frame = is_near ? outer : NULL;
     }
-    VALGRIND_ENABLE_ERROR_REPORTING;
+    mcxt_tool_resume();
     return frame != NULL ? frame : first;
 }
 
@@ -75,19 +93,21 @@ static void *const *frame_called_by(void *const *first, const void *caller) {
 
 #endif
 
+/* A hidden word reads as initialised, and a caller that has paused the tool reads no other. */
 uint64_t mcxt_peek(const void *address) {
     uint64_t word;
-    VALGRIND_DISABLE_ERROR_REPORTING;
+    mcxt_tool_pause();
     memcpy(&word, address, sizeof word);
-    VALGRIND_MAKE_MEM_DEFINED(&word, sizeof word);
-    VALGRIND_ENABLE_ERROR_REPORTING;
+    if (pause_depth == 1)
+        VALGRIND_MAKE_MEM_DEFINED(&word, sizeof word);
+    mcxt_tool_resume();
     return word;
 }
 
 void mcxt_poke(void *address, uint64_t word) {
-    VALGRIND_DISABLE_ERROR_REPORTING;
+    mcxt_tool_pause();
     memcpy(address, &word, sizeof word);
-    VALGRIND_ENABLE_ERROR_REPORTING;
+    mcxt_tool_resume();
 }
 
 void mcxt_tool_hide(const void *start, size_t size) { VALGRIND_MAKE_MEM_NOACCESS(start, size); }
@@ -96,34 +116,46 @@ void mcxt_tool_reveal(const void *start, size_t size) { VALGRIND_MAKE_MEM_UNDEFI
 
 void mcxt_tool_open(const void *start, size_t size) { VALGRIND_MAKE_MEM_DEFINED(start, size); }
 
-void mcxt_tool_header_created(void *header, size_t size) {
-    VALGRIND_MEMPOOL_ALLOC(&structure_pool, header, size);
-    mcxt_tool_open(header, size);
+void mcxt_tool_header_created(void *header, size_t size) { mcxt_guest_add(header, size, NULL); }
+
+void mcxt_tool_header_destroyed(void *header) { mcxt_guest_remove(header); }
+
+void mcxt_tool_memory_lent(void *start, size_t size) {
+    if (mcxt_guests_drop(start, size))
+        mcxt_tool_reveal(start, size);
 }
 
-void mcxt_tool_header_destroyed(void *header) { VALGRIND_MEMPOOL_FREE(&structure_pool, header); }
-
-void mcxt_tool_start(mcxt_describer describe) {
-    (void)describe;
-    VALGRIND_CREATE_MEMPOOL(&structure_pool, 0, false);
-}
+void mcxt_tool_start(const mcxt_tool_client *client) { mcxt_guests_start(client); }
 
 void mcxt_tool_context_created(MemoryContext context) {
     VALGRIND_CREATE_MEMPOOL(context, RED_ZONE, false);
 }
 
 MCXT_NOINLINE uint64_t mcxt_tool_context_reset(MemoryContext context, const void *caller) {
+    for (mcxt_block *block = context->blocks; block != NULL && mcxt_has_hosts();
+         block = block->next)
+        mcxt_guests_drop(block->start, mcxt_block_capacity(block));
     /* Trimming records where the chunks were freed, which destroying the pool does not. */
-    if (context->debug.tool != NULL)
-        REQUEST_AS(caller, VG_USERREQ__MEMPOOL_TRIM, context, NULL, 0);
-    free(context->debug.tool);
-    context->debug.tool = NULL;
+    chunk_table *table = context->debug.tool;
+    if (table == NULL || table->used == 1)
+        return 0;
+    REQUEST_AS(caller, VG_USERREQ__MEMPOOL_TRIM, context, NULL, 0);
+    /*
+     * Freeing the table each time would push the chunks out of Memcheck's list of what was freed.
+     */
+    memset(table->entries, 0, table->used * sizeof table->entries[0]);
+    table->used = 1;
+    table->first_unused = 0;
     return 0;
 }
 
-void mcxt_tool_context_deleted(MemoryContext context) { VALGRIND_DESTROY_MEMPOOL(context); }
+void mcxt_tool_context_deleted(MemoryContext context) {
+    free(context->debug.tool);
+    VALGRIND_DESTROY_MEMPOOL(context);
+}
 
-/* A program points at its context, so that must be the start of something, not a header's middle.
+/*
+ * A program points at its context, so that must be the start of something, not a header's middle.
  */
 static size_t own_header_size(const mcxt_block *block) {
     return block->debug.holds_context ? sizeof *block : block->debug.header_size;
@@ -135,9 +167,15 @@ void mcxt_tool_block_acquired(mcxt_block *block, bool from_malloc) {
     if (from_malloc)
         VALGRIND_RESIZEINPLACE_BLOCK(block, block->size, own_header_size(block), 0);
     else
-        mcxt_tool_header_created(block, own_header_size(block));
+        mcxt_guest_add(block, own_header_size(block), block->context);
     if (block->debug.holds_context)
-        mcxt_tool_header_created(block + 1, block->debug.header_size - sizeof *block);
+        mcxt_guest_add(block + 1, block->debug.header_size - sizeof *block, block->context);
+}
+
+void mcxt_tool_block_released(mcxt_block *block) {
+    mcxt_guest_disown(block);
+    if (block->debug.holds_context)
+        mcxt_guest_disown(block + 1);
 }
 
 void mcxt_tool_block_returned(mcxt_block *block, bool from_malloc) {
@@ -170,7 +208,7 @@ static chunk_table *table_with_room(MemoryContext context) {
 
 MCXT_NOINLINE uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *chunk, size_t size,
                                                  const void *caller) {
-    if (!RUNNING_ON_VALGRIND)
+    if (!is_under_valgrind())
         return 0;
     REQUEST_AS(caller, VG_USERREQ__MEMPOOL_ALLOC, context, chunk, size);
     chunk_table *table = table_with_room(context);
@@ -185,7 +223,8 @@ MCXT_NOINLINE uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *ch
 
 MCXT_NOINLINE uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk, size_t size,
                                              uint64_t note, const void *caller) {
-    (void)size;
+    if (mcxt_has_hosts())
+        mcxt_guests_drop(chunk, size);
     REQUEST_AS(caller, VG_USERREQ__MEMPOOL_FREE, context, chunk, 0);
     chunk_table *table = context->debug.tool;
     /* The note lies among the chunks, where a stray write can reach it. */
@@ -199,6 +238,22 @@ MCXT_NOINLINE uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *chunk,
 
 void mcxt_tool_chunk_shrunk(MemoryContext context, void *chunk, size_t size) {
     VALGRIND_MEMPOOL_CHANGE(context, chunk, chunk, size);
+}
+
+/* Memcheck calls it an invalid free, with its stacks, when a pool does not have the chunk. */
+MCXT_NOINLINE bool mcxt_tool_report(const mcxt_report *report) {
+    static char empty_pool;
+    /* Damage is found with the tool paused, and is fatal. */
+    while (pause_depth != 0)
+        mcxt_tool_resume();
+    if (!is_under_valgrind() ||
+        (report->bug != MCXT_BUG_DOUBLE_FREE && report->bug != MCXT_BUG_BAD_FREE &&
+         report->bug != MCXT_BUG_BAD_QUERY))
+        return false;
+    if (!VALGRIND_MEMPOOL_EXISTS(&empty_pool))
+        VALGRIND_CREATE_MEMPOOL(&empty_pool, 0, false);
+    REQUEST_AS(mcxt_thread.caller, VG_USERREQ__MEMPOOL_FREE, &empty_pool, report->address, 0);
+    return true;
 }
 
 bool mcxt_tool_explain(const void *chunk, uint64_t note, uint64_t reset_event) {

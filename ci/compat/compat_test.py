@@ -66,6 +66,8 @@ def check(program, variant, linked="release"):
     folder = new_folder()
     (folder / soname(linked)).symlink_to(installed() / "lib" / soname(variant))
     settings = {"LD_LIBRARY_PATH": str(folder), "STORED_SEGMENT": str(RELEASE / "segment.txt")}
+    # The tests free badly on purpose, which Memcheck would count as errors.
+    settings["MCXT_BAD_FREE"] = "raise"
     output = run(*launcher(variant), program, LD_BIND_NOW="1", **settings)
     assert output.endswith(f"variant {variant}\n"), output
     return output

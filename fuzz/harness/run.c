@@ -87,6 +87,7 @@ static void start(void) {
     STEP(source_restart());
     STEP(machine_restart());
     tools_restart();
+    STEP(MemoryContextSetBadFree(MCXT_BAD_FREE_RAISE));
     STEP(hooks_run = 0);
     STEP(MemoryContextSetDefaultSource(MCXT_SOURCE_MALLOC));
     arg.size = USUAL_QUARANTINE;

@@ -1,18 +1,50 @@
 /* BogusFree: where every pointer that is not a live, freeable chunk ends up. */
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "mcxt/blocks/locate.h"
 #include "mcxt/errors/errors.h"
 #include "mcxt/layout/late_watcher.h"
+#include "mcxt/os/environment.h"
+#include "mcxt/os/settings.h"
 #include "mcxt/source/address_map.h"
+
+#define NOT_CHOSEN (-1)
+
+static atomic_int bad_free_setting = NOT_CHOSEN;
+
+static MemoryBadFree bad_free_action(void) {
+    static const char *const names[] = {[MCXT_BAD_FREE_RAISE] = "raise",
+                                        [MCXT_BAD_FREE_REPORT] = "report",
+                                        [MCXT_BAD_FREE_FATAL] = "fatal",
+                                        NULL};
+    if (atomic_load(&bad_free_setting) == NOT_CHOSEN) {
+        /* A parser that rejects its input through PG_TRY would hide the bug from the fuzzer. */
+        size_t usual = mcxt_os_is_fuzz_target() ? MCXT_BAD_FREE_FATAL : MCXT_BAD_FREE_REPORT;
+        int unset = NOT_CHOSEN;
+        atomic_compare_exchange_strong(&bad_free_setting, &unset,
+                                       (int)mcxt_setting_choice("MCXT_BAD_FREE", names, usual));
+    }
+    return (MemoryBadFree)atomic_load(&bad_free_setting);
+}
+
+MemoryBadFree MemoryContextSetBadFree(MemoryBadFree action) {
+    if ((unsigned)action > MCXT_BAD_FREE_FATAL)
+        mcxt_raise(MCXT_ERROR_INVALID_ARGUMENT, "invalid action %d for a bad free", (int)action);
+    bad_free_action();
+    return (MemoryBadFree)atomic_exchange(&bad_free_setting, (int)action);
+}
 
 static void identify(const char *pointer, mcxt_finding *finding) {
     const mcxt_block *block = mcxt_block_search(pointer, NULL, NULL);
-    const mcxt_late_watcher *watcher = atomic_load(&mcxt_the_late_watcher);
-    if (block != NULL && block->context == NULL && watcher != NULL)
-        watcher->explain_released(pointer, block, finding);
-    if (block == NULL || block->context == NULL)
+    if (block == NULL || block->context == NULL) {
+        const mcxt_late_watcher *watcher = atomic_load(&mcxt_the_late_watcher);
+        if (block != NULL && watcher != NULL)
+            watcher->explain_released(pointer, block, finding);
+        if (finding->what == MCXT_FOUND_NOTHING)
+            mcxt_tool_identify(pointer, finding);
         return;
+    }
     finding->has_path = true;
     mcxt_path_write(&finding->path, block->context);
     block->context->methods->explain(pointer, block, finding);
@@ -51,6 +83,16 @@ static const char *cause_of(const mcxt_finding *finding) {
     }
 }
 
+static mcxt_bug bug_of(const mcxt_finding *finding, const char *pointer, const char *operation) {
+    if (strcmp(operation, "pfree") != 0 && strcmp(operation, "repalloc") != 0)
+        return MCXT_BUG_BAD_QUERY;
+    bool was_freed = finding->what == MCXT_FOUND_FREED || finding->what == MCXT_FOUND_RESET ||
+                     finding->what == MCXT_FOUND_REWOUND || finding->what == MCXT_FOUND_GONE ||
+                     finding->what == MCXT_FOUND_DELETED;
+    return was_freed && (finding->chunk == NULL || finding->chunk == pointer) ? MCXT_BUG_DOUBLE_FREE
+                                                                              : MCXT_BUG_BAD_FREE;
+}
+
 void mcxt_BogusFree(const char *pointer, const char *operation) {
     if (pointer == NULL)
         mcxt_raise(MCXT_ERROR_INVALID_POINTER,
@@ -73,5 +115,16 @@ void mcxt_BogusFree(const char *pointer, const char *operation) {
                        (const void *)pointer);
     mcxt_error_record(MCXT_ERROR_INVALID_POINTER, "%s%s called with invalid pointer %p: %s%s",
                       repeat, operation, (const void *)pointer, cause_of(&finding), place);
-    mcxt_error_throw(finding.print_stacks, &finding);
+
+    MemoryBadFree action = bad_free_action();
+    mcxt_report report = {.bug = bug_of(&finding, pointer, operation),
+                          .address = pointer,
+                          .message = mcxt_error_message(),
+                          .explain = finding.print_stacks,
+                          .subject = &finding,
+                          .is_survived = action != MCXT_BAD_FREE_FATAL};
+    if (action == MCXT_BAD_FREE_FATAL)
+        mcxt_fatal_report(&report);
+    bool is_explained = action == MCXT_BAD_FREE_REPORT && mcxt_tool_report(&report);
+    mcxt_error_throw(is_explained ? NULL : finding.print_stacks, &finding);
 }

@@ -100,6 +100,7 @@ static mcxt_block *take_keeper(const block_request *request, size_t size, size_t
         !(mcxt_blocks_reclaim(request->methods, request->source, NULL, request->parent) &&
           mcxt_accountants_charge(request->accountant, size)))
         return NULL;
+    mcxt_tool_memory_lent(request->keeper_memory, size);
     mcxt_block *keeper = mcxt_source_borrow(request->keeper_memory, size);
     if (keeper == NULL)
         mcxt_accountants_refund(request->accountant, size);

@@ -8,5 +8,8 @@ mcxt_layer(
         "//fuzz:__pkg__",
         "//mcxt/watchers:__pkg__",
     ],
-    deps = ["//mcxt/blocks"],
+    deps = [
+        "//mcxt/blocks",
+        "//mcxt/tree",
+    ],
 )

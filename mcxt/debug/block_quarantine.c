@@ -29,6 +29,25 @@ static MemoryContextData quarantine_context = {.methods = &quarantine_methods,
                                                    MCXT_METHODS_SEAL(&quarantine_methods, false),
                                                .name = "quarantine"};
 
+/* Its first word is lost, to malloc's own record. */
+bool mcxt_identify_in_freed(const void *memory, size_t size, const char *address,
+                            mcxt_finding *finding) {
+    const mcxt_block *block = memory;
+    if (size < sizeof *block || block->size != size ||
+        block->seal != ~((uintptr_t)block ^ (uintptr_t)&quarantine_context))
+        return false;
+    mcxt_identify_in_block(block, address, finding);
+    return true;
+}
+
+static bool is_held_by_tool(const mcxt_source *source) {
+    return MCXT_TOOL_HOLDS_FREED_BLOCKS && source == &mcxt_malloc_source;
+}
+
+bool mcxt_quarantine_would_hold(const mcxt_source *source, const mcxt_block *block) {
+    return !is_held_by_tool(source) && block->size <= mcxt_block_quarantine_bound();
+}
+
 static void return_to_source(mcxt_source *source, mcxt_block *block) {
     mcxt_tool_block_returned(block, source == &mcxt_malloc_source);
     char *after_header = block->is_apart ? block->start : (char *)(block + 1);
@@ -41,7 +60,7 @@ static bool unlock_and_shrink(mcxt_source *source, size_t bound) {
     mcxt_source_debug *quarantine = &source->debug;
     mcxt_block *expired = quarantine->oldest;
     mcxt_block *kept = expired;
-    for (; quarantine->bytes > bound; kept = kept->next)
+    for (; kept != NULL && quarantine->bytes > bound; kept = kept->next)
         quarantine->bytes -= kept->size;
     bool shrinks = kept != expired;
     quarantine->oldest = kept;
@@ -50,7 +69,7 @@ static bool unlock_and_shrink(mcxt_source *source, size_t bound) {
 
     for (mcxt_block *next; expired != kept; expired = next) {
         next = expired->next;
-        if (!mcxt_released_block_is_intact(expired))
+        if (!mcxt_sealed_chunks_are_intact(expired))
             mcxt_block_verify(expired);
         return_to_source(source, expired);
     }
@@ -66,7 +85,13 @@ uint64_t mcxt_quarantine_add(mcxt_source *source, mcxt_block *block) {
     mcxt_source_debug *quarantine = &source->debug;
     size_t bound = mcxt_block_quarantine_bound();
     mcxt_block_set_context(block, &quarantine_context);
-    block->fast = &quarantine_context.fast;
+    /* A leak search must find a deleted context through its block, but no live one. */
+    if (!block->debug.holds_context)
+        block->fast = &quarantine_context.fast;
+    if (is_held_by_tool(source)) {
+        mcxt_source_give(source, block);
+        return 0;
+    }
     if (block->size > bound) {
         return_to_source(source, block);
         /* The bound may have been lowered since this source was last used. */
@@ -84,16 +109,20 @@ uint64_t mcxt_quarantine_add(mcxt_source *source, mcxt_block *block) {
     return serial;
 }
 
-/* Verifies the blocks not yet rechecked, and from a serial on, those of an owner or else all. */
-static void recheck_blocks(mcxt_source_debug *quarantine, uint64_t from_serial, uint64_t owner) {
+/* Verifies the blocks not yet rechecked, and between two serials, those of an owner or else all. */
+static void recheck_blocks(mcxt_source_debug *quarantine, uint64_t from_serial, uint64_t to_serial,
+                           uint64_t owner) {
     const mcxt_block *damaged = NULL;
     mcxt_lock(MCXT_LOCK_QUARANTINES);
+    /* Deleting many contexts must not search the quarantine for blocks that have long left it. */
+    if (quarantine->oldest != NULL && to_serial < quarantine->oldest->debug.serial)
+        from_serial = UINT64_MAX;
     for (const mcxt_block *block = quarantine->newest; block != NULL; block = block->previous) {
         bool is_new = block->debug.serial > quarantine->rechecked_serial;
         if (!is_new && block->debug.serial < from_serial)
             break;
         if ((is_new || owner == 0 || block->debug.owner == owner) &&
-            !mcxt_released_block_is_intact(block))
+            !mcxt_sealed_chunks_are_intact(block) && mcxt_first_damaged_chunk(block) != NULL)
             damaged = block;
     }
     quarantine->rechecked_serial = quarantine->last_serial;
@@ -104,11 +133,14 @@ static void recheck_blocks(mcxt_source_debug *quarantine, uint64_t from_serial, 
 
 void mcxt_quarantine_recheck(MemoryContext context) {
     const mcxt_context_debug *debug = &context->debug;
-    bool own_too = debug->deleting && debug->first_release != 0;
-    recheck_blocks(&context->source->debug, own_too ? debug->first_release : UINT64_MAX,
-                   debug->serial);
+    if (is_held_by_tool(context->source))
+        return;
+    recheck_blocks(&context->source->debug, debug->first_release,
+                   debug->deleting ? debug->last_release : 0, debug->serial);
 }
 
-void mcxt_quarantine_check(mcxt_source *source) { recheck_blocks(&source->debug, 0, 0); }
+void mcxt_quarantine_check(mcxt_source *source) {
+    recheck_blocks(&source->debug, 0, UINT64_MAX, 0);
+}
 
 #endif

@@ -1,6 +1,7 @@
 /*
  * The quarantine of blocks. Each source has one, which any thread may use. A block in it stays in
- * the address map, so that a stale pointer into it can be explained.
+ * the address map, so that a stale pointer into it can be explained. Under ASan, blocks from malloc
+ * wait in ASan's own quarantine instead.
  */
 #ifndef MCXT_DEBUG_BLOCK_QUARANTINE_H
 #define MCXT_DEBUG_BLOCK_QUARANTINE_H
@@ -9,6 +10,12 @@
 #include "mcxt/source/source.h"
 
 #if MCXT_CHECKING
+
+bool mcxt_quarantine_would_hold(const mcxt_source *source, const mcxt_block *block);
+
+/** For mcxt_tool_client. */
+bool mcxt_identify_in_freed(const void *memory, size_t size, const char *address,
+                            mcxt_finding *finding);
 
 /** Holds a released block back, or gives it to the source. Returns its serial number, or 0. */
 uint64_t mcxt_quarantine_add(mcxt_source *source, mcxt_block *block);

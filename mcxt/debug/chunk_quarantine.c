@@ -9,6 +9,36 @@
 
 #if MCXT_CHECKING
 
+/* A quarantine grows past this only by claiming more, so that a great many can't use up memory. */
+#define CLAIM_STEP MCXT_MB
+
+/* By all contexts. It stays within the bound of the block quarantine. */
+static atomic_size_t all_claimed_bytes;
+
+static bool may_hold(mcxt_context_debug *debug, size_t bytes) {
+    if (bytes >= mcxt_chunk_quarantine_bound())
+        return false;
+    while (MCXT_UNLIKELY(bytes >= CLAIM_STEP + debug->claimed_bytes)) {
+        if (atomic_load_explicit(&all_claimed_bytes, memory_order_relaxed) >=
+            mcxt_block_quarantine_bound())
+            return false;
+        atomic_fetch_add_explicit(&all_claimed_bytes, CLAIM_STEP, memory_order_relaxed);
+        debug->claimed_bytes += CLAIM_STEP;
+    }
+    return true;
+}
+
+void mcxt_chunk_quarantine_forget(MemoryContext context) {
+    mcxt_context_debug *debug = &context->debug;
+    if (debug->claimed_bytes != 0)
+        atomic_fetch_sub_explicit(&all_claimed_bytes, debug->claimed_bytes, memory_order_relaxed);
+    debug->claimed_bytes = 0;
+    debug->oldest_freed = NULL;
+    debug->newest_freed = NULL;
+    debug->quarantined_chunks = 0;
+    debug->quarantined_bytes = 0;
+}
+
 void mcxt_chunk_quarantine_recount(MemoryContext context) {
     /* The keeper is there with or without a quarantine. */
     size_t most = context->held_bytes - (context->keeper != NULL ? context->keeper->size : 0);
@@ -63,7 +93,8 @@ MCXT_UNCHECKED static void release_oldest(MemoryContext context) {
     if (!mcxt_link_read(chunk - MCXT_RECORD_SIZE, &next))
         mcxt_damaged_link(context, chunk);
     /* By its turn a chunk has left the nearer caches. */
-    __builtin_prefetch(next);
+    __builtin_prefetch((char *)((uintptr_t)next - MCXT_RECORD_SIZE - MCXT_HEADER_SIZE));
+    __builtin_prefetch((char *)((uintptr_t)next + 24));
     debug->oldest_freed = next;
     if (next == NULL)
         debug->newest_freed = NULL;
@@ -75,14 +106,14 @@ MCXT_UNCHECKED static void release_oldest(MemoryContext context) {
 }
 
 bool mcxt_chunk_quarantine_release(MemoryContext context, bool drain) {
-    const mcxt_context_debug *debug = &context->debug;
+    mcxt_context_debug *debug = &context->debug;
     for (bool released = false;; released = true) {
         mcxt_chunk_quarantine_recount(context);
         if (debug->oldest_freed == NULL)
             return released;
         size_t space =
             (size_t)(mcxt_peek(debug->oldest_freed - MCXT_META_BACK) >> MCXT_META_SPACE_SHIFT) * 8;
-        bool is_due = debug->quarantined_bytes - space >= mcxt_chunk_quarantine_bound();
+        bool is_due = !may_hold(debug, debug->quarantined_bytes - space);
         bool goes_early = drain || (!released && crowds_a_limit(context));
         if (!is_due && !(goes_early && space <= drainable_bytes(context)))
             return released;

@@ -13,16 +13,20 @@
 #if MCXT_CHECKING
 
 /** The methods that the debug watcher stands in front of. */
-static inline const mcxt_methods *mcxt_behind_debug(MemoryContext context) {
+MCXT_UNCHECKED_INLINE const mcxt_methods *mcxt_behind_debug(MemoryContext context) {
     return mcxt_methods_behind(context->methods, MCXT_WATCHER_DEBUG);
 }
 
 /** Adds a chunk that has been filled, and whose record says that it is freed. */
 void mcxt_chunk_quarantine_add(MemoryContext context, char *chunk, size_t space);
 
-/** Frees the slots whose time is up; or to drain, all that the limits allow. True if there were
- * any. */
+/**
+ * Frees the slots whose time is up; or to drain, all that the limits allow. True if there were any.
+ */
 bool mcxt_chunk_quarantine_release(MemoryContext context, bool drain);
+
+/** For a reset or delete: the chunks go with their blocks, where their fill is verified. */
+void mcxt_chunk_quarantine_forget(MemoryContext context);
 
 /** Brings the bytes that do not count up to date. */
 void mcxt_chunk_quarantine_recount(MemoryContext context);

@@ -8,6 +8,7 @@
 #include "mcxt/debug/verify.h"
 #include "mcxt/layout/thread.h"
 #include "mcxt/source/address_map.h"
+#include "mcxt/source/source.h"
 
 #if MCXT_CHECKING
 
@@ -15,7 +16,7 @@
 
 static MCXT_THREAD_LOCAL uint32_t random_state;
 
-MCXT_UNCHECKED __attribute__((cold)) static void randomize_bytes(char *start, size_t size) {
+MCXT_UNCHECKED_APART static void randomize_bytes(char *start, size_t size) {
     for (size_t at = 0; at < size; at++) {
         random_state = random_state * 1664525 + 1013904223;
         /* Never 0, which is what uninitialised memory is most often mistaken for. */
@@ -28,38 +29,61 @@ MCXT_UNCHECKED_INLINE void set_note(char *chunk, uint64_t note) {
         mcxt_store(chunk - MCXT_NOTE_BACK, note);
 }
 
-MCXT_UNCHECKED_INLINE void start_chunk(mcxt_block *block, const mcxt_record *record,
-                                       const void *caller) {
+/* The tool is paused. */
+MCXT_UNCHECKED_INLINE void start_chunk(MemoryContext context, mcxt_block *block,
+                                       const mcxt_record *record, const void *caller) {
     char *chunk = record->chunk;
     mcxt_flip_recorded(block, chunk);
-    block->context->debug.live_chunks++;
-    mcxt_tool_pause();
+    context->debug.live_chunks++;
+    context->debug.live_bytes += record->size;
     mcxt_store(chunk - MCXT_RECORD_SIZE, (uintptr_t)caller);
     mcxt_record_write(block, record);
     mcxt_store(chunk - 8, MCXT_REPEATED(MCXT_GUARD_BYTE));
     mcxt_record_write_sentinel(record);
     if (MCXT_UNLIKELY(mcxt_randomizes()))
         randomize_bytes(chunk, record->size);
-    set_note(chunk, mcxt_tool_chunk_allocated(block->context, chunk, record->size, caller));
-    mcxt_tool_resume();
-    mcxt_tool_written(chunk - MCXT_RECORD_SIZE, MCXT_RECORD_SIZE);
+    set_note(chunk, mcxt_tool_chunk_allocated(context, chunk, record->size, caller));
+    /* With the kind's header, if the inline path has written one. */
+    size_t before =
+        MCXT_RECORD_SIZE + (record->is_nofree || block->is_large ? 0 : MCXT_HEADER_SIZE);
+    mcxt_tool_written(chunk - before, before);
     mcxt_tool_written(chunk + record->size, mcxt_record_extent(record) - record->size);
 }
 
-/* Memory is not out while the quarantine holds slots that could serve, or that keep whole blocks.
- */
-static MCXT_COLD char *alloc_after_draining(MemoryContext context, size_t size, size_t alignment,
-                                            int flags) {
-    mcxt_refusal refusal = mcxt_thread.refusal;
-    if (mcxt_chunk_quarantine_release(context, true))
-        return mcxt_behind_debug(context)->alloc(context, size, alignment, flags);
-    mcxt_thread.refusal = refusal;
-    return NULL;
+static MCXT_NOINLINE char *take_slot_from_kind(MemoryContext context, size_t size, size_t alignment,
+                                               int flags) {
+    const mcxt_methods *behind = mcxt_behind_debug(context);
+    const void *caller = mcxt_thread.caller;
+    mcxt_thread.refusal = MCXT_REFUSED_BY_SOURCE;
+    if (MCXT_UNLIKELY(size > MaxAllocHugeSize))
+        return NULL;
+    char *slot = behind->alloc(context, size, alignment, flags);
+    /* Memory is not out while the quarantine holds slots that could serve, or keep whole blocks. */
+    if (MCXT_UNLIKELY(slot == NULL)) {
+        mcxt_refusal refusal = mcxt_thread.refusal;
+        if (mcxt_chunk_quarantine_release(context, true))
+            slot = behind->alloc(context, size, alignment, flags);
+        else
+            mcxt_thread.refusal = refusal;
+    }
+    if (context->debug.quarantined_chunks != 0)
+        mcxt_chunk_quarantine_recount(context);
+    /* A source may have called the library. */
+    mcxt_thread.caller = caller;
+    return slot;
+}
+
+/* The kind's inline path is closed to the program, but the watcher may use it. */
+MCXT_UNCHECKED_INLINE char *take_slot_inline(MemoryContext context, size_t size, int flags) {
+    if (MCXT_FORCED_COLD)
+        return NULL;
+    if (flags & MCXT_ALLOC_NOFREE)
+        return size <= context->debug.nofree_limit ? mcxt_fast_carve(&context->fast, size) : NULL;
+    return size <= context->debug.class_limit ? mcxt_fast_classed(&context->fast, size) : NULL;
 }
 
 MCXT_UNCHECKED_INLINE char *alloc_with_slack(MemoryContext context, size_t size, size_t alignment,
                                              int flags, size_t slack) {
-    const void *caller = mcxt_thread.caller;
     mcxt_record record = {.size = size,
                           .alignment = alignment,
                           .slack = slack,
@@ -68,56 +92,64 @@ MCXT_UNCHECKED_INLINE char *alloc_with_slack(MemoryContext context, size_t size,
                           .is_buffer = size >= MCXT_BUFFER_SIZE};
     size_t slot_size = mcxt_record_lead(&record) + mcxt_record_extent(&record);
     size_t slot_alignment = mcxt_record_slot_alignment(&record);
-    if (MCXT_UNLIKELY(slot_size > MaxAllocHugeSize)) {
-        mcxt_thread.refusal = MCXT_REFUSED_BY_SOURCE;
-        return NULL;
+    mcxt_tool_pause();
+    char *slot = slot_alignment == 8 ? take_slot_inline(context, slot_size, flags) : NULL;
+    if (MCXT_UNLIKELY(slot == NULL)) {
+        mcxt_tool_resume();
+        slot = take_slot_from_kind(context, slot_size, slot_alignment, flags & ~MCXT_ALLOC_ZERO);
+        if (MCXT_UNLIKELY(slot == NULL))
+            return NULL;
+        mcxt_tool_pause();
     }
-    flags &= ~MCXT_ALLOC_ZERO;
-    char *slot = mcxt_behind_debug(context)->alloc(context, slot_size, slot_alignment, flags);
-    if (MCXT_UNLIKELY(slot == NULL))
-        slot = alloc_after_draining(context, slot_size, slot_alignment, flags);
-    if (context->debug.quarantined_chunks != 0)
-        mcxt_chunk_quarantine_recount(context);
-    if (MCXT_UNLIKELY(slot == NULL))
-        return NULL;
     mcxt_block *block = context->current;
-    if (block == NULL || !mcxt_within(slot, block, block->size))
+    if (MCXT_UNLIKELY(block == NULL || !mcxt_within(slot, block, block->size)))
         block = mcxt_block_of(context, slot);
     mcxt_returned_forget(block, slot - MCXT_HEADER_SIZE, slot + slot_size, true);
     record.chunk = slot + mcxt_record_lead(&record);
-    start_chunk(block, &record, caller);
-    mcxt_thread.caller = caller;
+    start_chunk(context, block, &record, mcxt_thread.caller);
+    mcxt_tool_resume();
     return record.chunk;
 }
 
-MCXT_UNCHECKED static char *alloc_recorded(MemoryContext context, size_t size, size_t alignment,
-                                           int flags) {
-    return alloc_with_slack(context, size, alignment, flags, 0);
+MCXT_UNCHECKED_APART static char *alloc_any(MemoryContext context, size_t size, size_t alignment,
+                                            int flags, size_t slack) {
+    return alloc_with_slack(context, size, alignment, flags, slack);
 }
 
-static void *debug_alloc(MemoryContext context, size_t size, size_t alignment, int flags) {
+/* The usual request gets a copy of the code in which most of the record is constant. */
+MCXT_UNCHECKED_INLINE char *alloc_recorded(MemoryContext context, size_t size, size_t alignment,
+                                           int flags) {
     const void *earlier = mcxt_enter_context(context);
-    char *chunk = alloc_recorded(context, size, alignment, flags);
+    char *chunk = MCXT_LIKELY(alignment == 8 && size < MCXT_BUFFER_SIZE)
+                      ? alloc_with_slack(context, size, 8, flags, 0)
+                      : alloc_any(context, size, alignment, flags, 0);
     mcxt_leave_context(context, earlier);
+    return chunk;
+}
+
+MCXT_UNCHECKED static void *debug_alloc(MemoryContext context, size_t size, size_t alignment,
+                                        int flags) {
+    char *chunk = alloc_recorded(context, size, alignment, flags);
     return (flags & MCXT_ALLOC_ZERO) && chunk != NULL ? memset(chunk, 0, size) : chunk;
 }
 
-/* Reads the record and the slot of a live chunk that can be freed. Damage around it is fatal. */
+static MCXT_NORETURN void resume_and_report(const mcxt_block *block, char *chunk) {
+    mcxt_tool_resume();
+    mcxt_report_damage(block, chunk);
+}
+
+/* With the tool paused, reads the record and slot of a live, freeable chunk. Damage is fatal. */
 MCXT_UNCHECKED_INLINE bool find_slot(char *chunk, mcxt_block *block, mcxt_record *record,
                                      mcxt_chunk *slot) {
     if (!mcxt_is_recorded(block, chunk))
         return false;
-    mcxt_tool_pause();
-    *record = mcxt_record_read(block, chunk);
-    bool is_intact = mcxt_record_is_intact(block, record);
-    mcxt_tool_resume();
-    if (MCXT_UNLIKELY(!is_intact))
-        mcxt_report_damage(block, chunk);
+    if (MCXT_UNLIKELY(!mcxt_record_read_intact(block, chunk, record)))
+        resume_and_report(block, chunk);
     if (record->state != MCXT_LIVE || record->is_nofree || mcxt_is_queued(block))
         return false;
     *slot = (mcxt_chunk){.pointer = mcxt_record_slot(record), .block = block};
     if (MCXT_UNLIKELY(!mcxt_behind_debug(block->context)->find(slot)))
-        mcxt_report_damage(block, chunk);
+        resume_and_report(block, chunk);
     return true;
 }
 
@@ -126,7 +158,9 @@ MCXT_UNCHECKED static bool debug_find(mcxt_chunk *chunk) {
     mcxt_chunk slot;
     /* Threads that only ask about chunks may do so at once, in any context. */
     bool locked = mcxt_lock_concurrent_if(chunk->block->context->methods->is_lane);
+    mcxt_tool_pause();
     bool is_found = find_slot(chunk->pointer, chunk->block, &record, &slot);
+    mcxt_tool_resume();
     mcxt_unlock_concurrent_if(locked);
     if (!is_found)
         return false;
@@ -139,6 +173,7 @@ MCXT_UNCHECKED static bool debug_find(mcxt_chunk *chunk) {
 MCXT_UNCHECKED_INLINE void end_chunk(mcxt_block *block, mcxt_record *record, bool fills) {
     char *chunk = record->chunk;
     block->context->debug.live_chunks--;
+    block->context->debug.live_bytes -= record->size;
     mcxt_tool_pause();
     if (fills) {
         record->state = MCXT_FREED;
@@ -171,18 +206,27 @@ MCXT_UNCHECKED static bool free_recorded(void *pointer, mcxt_block *block) {
     MemoryContext context = block->context;
     mcxt_record record;
     mcxt_chunk slot;
-    if (MCXT_UNLIKELY(!find_slot(pointer, block, &record, &slot)))
+    mcxt_tool_pause();
+    if (MCXT_UNLIKELY(!find_slot(pointer, block, &record, &slot))) {
+        mcxt_tool_resume();
         return false;
+    }
     record.space = mcxt_min(slot.space, MCXT_MAX_SPACE);
     /* A large chunk's block is released next: that fills it, and holds it back. */
     end_chunk(block, &record, !block->is_large);
+    if (!block->is_large)
+        mcxt_chunk_quarantine_add(context, pointer, record.space);
+    /* From here a source may be called, and the tool must watch one that is the program's. */
+    bool stays_paused = !mcxt_source_is_counted(context->source);
+    if (!stays_paused)
+        mcxt_tool_resume();
     if (block->is_large) {
         block->debug.fate = MCXT_BY_FREE;
         mcxt_call_free(mcxt_behind_debug(context), slot.pointer, block);
-    } else {
-        mcxt_chunk_quarantine_add(context, pointer, record.space);
     }
     mcxt_chunk_quarantine_release(context, false);
+    if (stays_paused)
+        mcxt_tool_resume();
     return true;
 }
 
@@ -200,6 +244,7 @@ static void debug_free(void *pointer, mcxt_block *block, uint64_t value) {
 MCXT_UNCHECKED static void *resize_in_slot(mcxt_block *block, mcxt_record *record, size_t size,
                                            size_t room) {
     size_t old_size = record->size;
+    block->context->debug.live_bytes += size - old_size;
     record->size = size;
     record->slack = mcxt_min(room - MCXT_ROUND8(size), MCXT_MAX_SLACK);
     if (size > old_size && mcxt_randomizes())
@@ -217,10 +262,9 @@ MCXT_UNCHECKED static void *resize_in_slot(mcxt_block *block, mcxt_record *recor
 }
 
 /* After a shrink, a write to where the chunk used to end must still land in its own slot. */
-MCXT_UNCHECKED static char *alloc_for_shrink(MemoryContext context, const mcxt_record *record,
-                                             size_t size) {
-    return alloc_with_slack(context, size, record->alignment, MCXT_ALLOC_SHRINKING,
-                            MCXT_ROUND8(mcxt_min(record->size - size, SLACK_ON_MOVE)));
+static char *alloc_for_shrink(MemoryContext context, const mcxt_record *record, size_t size) {
+    return alloc_any(context, size, record->alignment, MCXT_ALLOC_SHRINKING,
+                     MCXT_ROUND8(mcxt_min(record->size - size, SLACK_ON_MOVE)));
 }
 
 static void *shrink_chunk(mcxt_block *block, mcxt_record *record, size_t size, size_t room) {
@@ -234,7 +278,8 @@ static void *shrink_chunk(mcxt_block *block, mcxt_record *record, size_t size, s
     return moved;
 }
 
-/* The kind may grow the slot where it lies. A source is not asked, since it might move the block.
+/*
+ * The kind may grow the slot where it lies. A source is not asked, since it might move the block.
  */
 static bool grow_slot(const mcxt_chunk *slot, size_t size) {
     mcxt_block *block = slot->block;
@@ -242,13 +287,14 @@ static bool grow_slot(const mcxt_chunk *slot, size_t size) {
            (size <= slot->size || mcxt_behind_debug(block->context)->resize(slot, size, false));
 }
 
-/* Under a tool a chunk always moves, as with the tool's own realloc, so that every stale use shows.
- */
 MCXT_UNCHECKED static void *resize_recorded(const mcxt_chunk *chunk, size_t size) {
     mcxt_block *block = chunk->block;
     mcxt_record record;
     mcxt_chunk slot;
-    if (!find_slot(chunk->pointer, block, &record, &slot))
+    mcxt_tool_pause();
+    bool is_found = find_slot(chunk->pointer, block, &record, &slot);
+    mcxt_tool_resume();
+    if (!is_found)
         return NULL;
     if (size == record.size)
         return chunk->pointer;
@@ -256,16 +302,18 @@ MCXT_UNCHECKED static void *resize_recorded(const mcxt_chunk *chunk, size_t size
     if (size < record.size)
         return shrink_chunk(block, &record, size, room);
     size_t slot_size = mcxt_record_lead(&record) + MCXT_ROUND8(size) + MCXT_SENTINEL_SIZE;
-    if (MCXT_HAS_TOOL || (size >= MCXT_BUFFER_SIZE && !record.is_buffer) ||
-        !grow_slot(&slot, slot_size))
+    if ((size >= MCXT_BUFFER_SIZE && !record.is_buffer) || !grow_slot(&slot, slot_size))
         return NULL;
     mcxt_returned_forget(block, record.chunk + mcxt_record_extent(&record),
                          slot.pointer + slot_size, false);
     return resize_in_slot(block, &record, size, mcxt_max(room, MCXT_ROUND8(size)));
 }
 
+/* Under a tool a chunk always moves, as with its own realloc, so that every stale use shows. */
 static void *debug_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
     (void)must_stay;
+    if (MCXT_HAS_TOOL && size > chunk->size)
+        return NULL;
     MemoryContext context = chunk->block->context;
     const void *earlier = mcxt_enter_context(context);
     void *resized = resize_recorded(chunk, size);
@@ -279,7 +327,8 @@ static void explain_recorded(const char *address, const mcxt_block *block, mcxt_
     mcxt_finding by_kind = *finding;
     mcxt_behind_debug(block->context)->explain(address, block, &by_kind);
     mcxt_identify_in_block(block, address, finding);
-    if (finding->what == MCXT_FOUND_FREED || finding->what == MCXT_FOUND_REWOUND)
+    if (finding->what == MCXT_FOUND_FREED || finding->what == MCXT_FOUND_REWOUND ||
+        (address < block->start && address >= mcxt_first_start(block)))
         return;
     /* Free space may have no record, and lie just past a chunk that has. */
     if (finding->chunk == NULL || by_kind.what == MCXT_FOUND_FREED ||

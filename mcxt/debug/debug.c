@@ -5,6 +5,8 @@
 #include "mcxt/debug/block_quarantine.h"
 #include "mcxt/debug/chunk_quarantine.h"
 #include "mcxt/debug/for_debugger.h"
+#include "mcxt/debug/history.h"
+#include "mcxt/debug/keeper.h"
 #include "mcxt/debug/returned.h"
 #include "mcxt/debug/threads.h"
 #include "mcxt/debug/verify.h"
@@ -17,12 +19,21 @@
 
 static _Atomic uint64_t contexts_created;
 
-static void keep_inline_path_closed(MemoryContext context) { (void)context; }
+/* A lane's would skip its queue, and other threads may be looking at it. */
+static void keep_inline_path_closed(MemoryContext context) {
+    if (context->methods->is_lane)
+        return;
+    mcxt_behind_debug(context)->open_inline_path(context);
+    context->debug.class_limit = context->fast.class_from == 1 ? context->fast.class_count : 0;
+    context->debug.nofree_limit = context->fast.nofree_limit;
+    mcxt_close_inline_path(context);
+}
 
 static void start_recording_context(MemoryContext context) {
     context->debug.serial =
         atomic_fetch_add_explicit(&contexts_created, 1, memory_order_relaxed) + 1;
     context->debug.own_block = mcxt_own_block(context);
+    context->debug.site = mcxt_tool_site(mcxt_thread.caller);
     mcxt_tool_context_created(context);
 }
 
@@ -31,6 +42,7 @@ static void debug_block_taken(mcxt_block *block) {
     memset(&block->debug, 0, offsetof(mcxt_block_debug, path));
     block->debug.header_size = block->is_apart ? 0 : (size_t)(block->start - (char *)block);
     block->debug.holds_context = block == mcxt_own_block(context);
+    block->debug.is_reused = !block->debug.holds_context && mcxt_history_add(block);
     mcxt_tool_block_acquired(block,
                              context->source == &mcxt_malloc_source && !mcxt_is_borrowed(block));
     mcxt_tool_hide(block->start, mcxt_block_capacity(block));
@@ -44,8 +56,17 @@ static void debug_block_taken(mcxt_block *block) {
     }
 }
 
+static void wipe_context(MemoryContext context, const char *end) {
+    const mcxt_methods *methods = context->methods;
+    memset(context, 0, (size_t)(end - (char *)context));
+    context->methods = methods;
+    context->magic = ~MCXT_CONTEXT_LIVE;
+    context->dirty = true;
+}
+
 static void debug_give_block(MemoryContext context, mcxt_block *block) {
     mcxt_source *source = context->source;
+    mcxt_tool_block_released(block);
     if (mcxt_is_borrowed(block)) {
         mcxt_block_verify(block);
         mcxt_tool_block_returned(block, false);
@@ -57,8 +78,11 @@ static void debug_give_block(MemoryContext context, mcxt_block *block) {
     if (context->debug.deleting)
         block->debug.fate = MCXT_BY_DELETE;
     block->debug.reset_event = context->debug.reset_event;
-    if (block->size <= mcxt_max(LARGEST_REUSED_BLOCK, mcxt_block_quarantine_bound()))
-        mcxt_block_clobber(block);
+    mcxt_keeper_take_back(block);
+    if (mcxt_quarantine_would_hold(source, block))
+        mcxt_block_clobber(block, MCXT_HELD_BACK);
+    else if (block->size <= LARGEST_REUSED_BLOCK)
+        mcxt_block_clobber(block, MCXT_LET_GO);
     else
         mcxt_block_verify(block);
     block->debug.carved_size = MCXT_ROUND8(mcxt_carved_size(block));
@@ -67,39 +91,25 @@ static void debug_give_block(MemoryContext context, mcxt_block *block) {
     /* What is in quarantine must not keep a live context reachable in a leak search. */
     if (block->debug.holds_context) {
         mcxt_tool_context_deleted(context);
-        const mcxt_methods *methods = context->methods;
-        memset(context, 0, (size_t)(block->start - (char *)context));
-        context->methods = methods;
-        context->dirty = true;
+        wipe_context(context, block->start);
         mcxt_quarantine_add(source, block);
         return;
     }
+    if (!block->is_large)
+        memset(mcxt_block_kind_part(block), 0, context->methods->kind_part_size);
     const void *caller = mcxt_thread.caller;
     uint64_t serial = mcxt_quarantine_add(source, block);
     mcxt_thread.caller = caller;
     if (context->debug.first_release == 0)
         context->debug.first_release = serial;
+    if (serial != 0)
+        context->debug.last_release = serial;
 }
 
 static bool debug_give_all_blocks(mcxt_source *source) { return mcxt_quarantine_shrink(source, 0); }
 
 static void debug_before_overwrite(MemoryContext context, char *start, size_t size) {
     mcxt_returned_forget(mcxt_block_of(context, start), start, start + size, false);
-}
-
-/* A used keeper goes into quarantine like any block, if the source has another to spare. */
-static void retire_keeper(MemoryContext context) {
-    mcxt_block *keeper = context->keeper;
-    size_t carved = mcxt_carved_size(keeper);
-    mcxt_chunk_walk walk = mcxt_walk_chunks(keeper);
-    if (mcxt_next_chunk(&walk) != NULL && keeper->size <= mcxt_block_quarantine_bound() &&
-        !context->borrows_keeper && mcxt_blocks_replace_keeper(context))
-        return;
-    mcxt_block_clobber(keeper);
-    memset(keeper->debug.chunk_starts, 0,
-           mcxt_block_bitmap_size((size_t)(keeper->start - (char *)keeper) + carved));
-    keeper->debug.carved_size = 0;
-    keeper->debug.returned_chunks = 0;
 }
 
 static void debug_before_reset(MemoryContext context, bool deleting) {
@@ -113,14 +123,11 @@ static void debug_before_reset(MemoryContext context, bool deleting) {
     }
     mcxt_quarantine_recheck(context);
     debug->reset_event = mcxt_tool_context_reset(context, mcxt_thread.caller);
-    /* The quarantined chunks go with their blocks, where their fill is verified. */
-    debug->oldest_freed = NULL;
-    debug->newest_freed = NULL;
-    debug->quarantined_chunks = 0;
-    debug->quarantined_bytes = 0;
+    mcxt_chunk_quarantine_forget(context);
     debug->live_chunks = 0;
+    debug->live_bytes = 0;
     if (!deleting && context->keeper != NULL)
-        retire_keeper(context);
+        mcxt_keeper_retire(context);
     const mcxt_methods *behind = mcxt_behind_debug(context);
     if (behind->before_reset != NULL)
         behind->before_reset(context, deleting);
@@ -152,6 +159,8 @@ static bool debug_is_empty(MemoryContext context) {
 
 static mcxt_freed debug_count_freed(MemoryContext context) {
     mcxt_freed freed = mcxt_behind_debug(context)->count_freed(context);
+    if (context->keeper != NULL)
+        freed.bytes += (size_t)(context->keeper->start - mcxt_first_start(context->keeper));
     return (mcxt_freed){.chunks = freed.chunks + context->debug.quarantined_chunks,
                         .bytes = freed.bytes + context->debug.quarantined_bytes};
 }
@@ -160,7 +169,7 @@ static void debug_check(MemoryContext context, bool with_source) {
     const mcxt_methods *behind = mcxt_behind_debug(context);
     MCXT_FOR_BLOCKS(block, context) {
         mcxt_block_verify(block);
-        MCXT_FOR_RECORDED_CHUNKS(chunk, block) {
+        MCXT_FOR_RECORDED_CHUNKS(chunk, block, block->start) {
             mcxt_record record = mcxt_record_of(block, chunk);
             mcxt_chunk slot = {.pointer = mcxt_record_slot(&record), .block = block};
             if (!record.is_nofree && !mcxt_record_is_returned(&record) && !mcxt_is_queued(block) &&
@@ -176,7 +185,7 @@ static void debug_check(MemoryContext context, bool with_source) {
 
 static bool debug_visit_chunks(MemoryContext context, mcxt_chunk_visitor visit, void *arg) {
     MCXT_FOR_BLOCKS(block, context) {
-        MCXT_FOR_RECORDED_CHUNKS(chunk, block) {
+        MCXT_FOR_RECORDED_CHUNKS(chunk, block, block->start) {
             mcxt_record record = mcxt_record_of(block, chunk);
             if (!mcxt_record_is_sane(block, &record))
                 mcxt_report_damage(block, chunk);

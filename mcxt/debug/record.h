@@ -28,7 +28,8 @@
 #define MCXT_NOTE_BACK 16
 #define MCXT_SENTINEL_SIZE ((size_t)8)
 
-/* Meta, from its lowest bit: size 24, state 5, alignment 5, slack 10, nofree 1, buffer 1, space 18.
+/*
+ * Meta, from its lowest bit: size 24, state 5, alignment 5, slack 10, nofree 1, buffer 1, space 18.
  */
 #define MCXT_META_HUGE ((size_t)0xffffff)
 #define MCXT_META_STATE_SHIFT 24
@@ -40,8 +41,12 @@
 #define MCXT_MAX_SLACK ((size_t)1023 * 8)
 #define MCXT_MAX_SPACE (((size_t)1 << 21) - 8)
 
-/* Far apart, so that a stray write is unlikely to turn one into the other. */
-typedef enum mcxt_state { MCXT_LIVE = 0x15, MCXT_FREED = 0x0b } mcxt_state;
+/* Far apart, so that a stray write is unlikely to turn one into another. */
+typedef enum mcxt_state {
+    MCXT_LIVE = 0x15,
+    MCXT_FREED = 0x0b,
+    MCXT_PASSED = 0x06 /* by a reset that carried on in the same block; see keeper.c */
+} mcxt_state;
 
 typedef struct mcxt_record {
     char *chunk;
@@ -69,6 +74,21 @@ MCXT_UNCHECKED_INLINE mcxt_record mcxt_record_read(const mcxt_block *block, char
     };
 }
 
+/**
+ * Reads the record of a live chunk that is short and has nothing special, or returns false. Most
+ * are such, and code that is inlined after this then has little left to test.
+ */
+MCXT_UNCHECKED_INLINE bool mcxt_record_read_plain(char *chunk, mcxt_record *record) {
+    uint64_t meta = mcxt_load(chunk - MCXT_META_BACK);
+    uint64_t varying = (MCXT_BUFFER_SIZE - 1) | UINT64_C(1) << MCXT_META_NOFREE_SHIFT;
+    *record = (mcxt_record){.chunk = chunk,
+                            .size = (size_t)meta % MCXT_BUFFER_SIZE,
+                            .state = MCXT_LIVE,
+                            .alignment = 8,
+                            .is_nofree = meta >> MCXT_META_NOFREE_SHIFT & 1};
+    return MCXT_LIKELY((meta & ~varying) == (uint64_t)MCXT_LIVE << MCXT_META_STATE_SHIFT);
+}
+
 MCXT_UNCHECKED_INLINE void mcxt_record_write(mcxt_block *block, const mcxt_record *record) {
     if (MCXT_UNLIKELY(record->size >= MCXT_META_HUGE))
         block->debug.huge_size = record->size;
@@ -77,8 +97,8 @@ MCXT_UNCHECKED_INLINE void mcxt_record_write(mcxt_block *block, const mcxt_recor
                    (uint64_t)record->state << MCXT_META_STATE_SHIFT |
                    (uint64_t)mcxt_log2(record->alignment / 8) << MCXT_META_ALIGNMENT_SHIFT |
                    (uint64_t)(record->slack / 8) << MCXT_META_SLACK_SHIFT |
-                   (uint64_t)record->is_nofree << MCXT_META_NOFREE_SHIFT |
-                   (uint64_t)record->is_buffer << MCXT_META_BUFFER_SHIFT |
+                   (record->is_nofree ? UINT64_C(1) << MCXT_META_NOFREE_SHIFT : 0) |
+                   (record->is_buffer ? UINT64_C(1) << MCXT_META_BUFFER_SHIFT : 0) |
                    (uint64_t)(record->space / 8) << MCXT_META_SPACE_SHIFT);
 }
 
@@ -107,10 +127,16 @@ MCXT_UNCHECKED_INLINE void mcxt_record_write_sentinel(const mcxt_record *record)
               MCXT_SENTINEL_BYTE);
 }
 
+/** Where a block's chunks began when it was taken. A keeper's start may have moved on since. */
+MCXT_UNCHECKED_INLINE char *mcxt_first_start(const mcxt_block *block) {
+    return block->is_apart ? block->start : (char *)block + block->debug.header_size;
+}
+
 /** Whether a record can be trusted enough to look at the memory that it describes. */
 MCXT_UNCHECKED_INLINE bool mcxt_record_is_sane(const mcxt_block *block, const mcxt_record *record) {
-    return (record->state == MCXT_LIVE ? record->space == 0 : record->state == MCXT_FREED) &&
-           mcxt_record_lead(record) <= (size_t)(record->chunk - block->start) &&
+    return (record->state == MCXT_FREED ||
+            (record->space == 0 && (record->state == MCXT_LIVE || record->state == MCXT_PASSED))) &&
+           mcxt_record_lead(record) <= (size_t)(record->chunk - mcxt_first_start(block)) &&
            mcxt_record_extent(record) <= (size_t)(mcxt_block_end(block) - record->chunk);
 }
 
@@ -120,15 +146,24 @@ MCXT_UNCHECKED_INLINE bool mcxt_record_is_intact(const mcxt_block *block,
     if (MCXT_UNLIKELY(!mcxt_record_is_sane(block, record) ||
                       mcxt_load(record->chunk - 8) != MCXT_REPEATED(MCXT_GUARD_BYTE)))
         return false;
-    if (record->state == MCXT_FREED || block->debug.is_released)
+    if (record->state != MCXT_LIVE || block->debug.is_released)
         return mcxt_is_filled(record->chunk, mcxt_record_extent(record), MCXT_FREED_BYTE);
     return mcxt_load(record->chunk + record->size) == MCXT_REPEATED(MCXT_SENTINEL_BYTE) &&
            mcxt_is_filled(record->chunk + MCXT_ROUND8(record->size),
                           record->slack + MCXT_SENTINEL_SIZE, MCXT_SENTINEL_BYTE);
 }
 
+/** Reads a record, and says whether its chunk is intact. */
+MCXT_UNCHECKED_INLINE bool mcxt_record_read_intact(const mcxt_block *block, char *chunk,
+                                                   mcxt_record *record) {
+    if (mcxt_record_read_plain(chunk, record))
+        return mcxt_record_is_intact(block, record);
+    *record = mcxt_record_read(block, chunk);
+    return mcxt_record_is_intact(block, record);
+}
+
 /** Whether a chunk with a record starts at an aligned address of a block. */
-static inline bool mcxt_is_recorded(const mcxt_block *block, const char *chunk) {
+MCXT_UNCHECKED_INLINE bool mcxt_is_recorded(const mcxt_block *block, const char *chunk) {
     if (block->debug.chunk_starts == NULL)
         return chunk == block->debug.lone_chunk;
     return chunk < mcxt_block_end(block) &&
@@ -136,7 +171,7 @@ static inline bool mcxt_is_recorded(const mcxt_block *block, const char *chunk) 
 }
 
 /** Marks a chunk as having a record, or, in a block that it shares, as no longer having one. */
-static inline void mcxt_flip_recorded(mcxt_block *block, char *chunk) {
+MCXT_UNCHECKED_INLINE void mcxt_flip_recorded(mcxt_block *block, char *chunk) {
     if (block->debug.chunk_starts == NULL)
         block->debug.lone_chunk = chunk;
     else
@@ -144,7 +179,7 @@ static inline void mcxt_flip_recorded(mcxt_block *block, char *chunk) {
 }
 
 /** The bytes from a block's start that may hold chunks. */
-static inline size_t mcxt_carved_size(const mcxt_block *block) {
+MCXT_UNCHECKED_INLINE size_t mcxt_carved_size(const mcxt_block *block) {
     if (block->debug.is_released)
         return block->debug.carved_size;
     return mcxt_max(block->debug.carved_size, (size_t)(mcxt_block_top(block) - block->start));
@@ -158,17 +193,21 @@ typedef struct mcxt_chunk_walk {
     char *base;    /* the address of the word's first bit */
 } mcxt_chunk_walk;
 
-static inline mcxt_chunk_walk mcxt_walk_chunks(const mcxt_block *block) {
+/** Starts at an address that is not past the block's start. */
+MCXT_UNCHECKED_INLINE mcxt_chunk_walk mcxt_walk_chunks(const mcxt_block *block, const char *from) {
     const uint64_t *bits = block->debug.chunk_starts;
     if (bits == NULL)
         return (mcxt_chunk_walk){NULL, NULL, block->debug.lone_chunk != NULL,
                                  block->debug.lone_chunk};
     size_t last = mcxt_block_bit(block, block->start + mcxt_carved_size(block)) / 64;
-    return (mcxt_chunk_walk){bits, bits + last, bits[0], (char *)block};
+    size_t first = mcxt_block_bit(block, from);
+    return (mcxt_chunk_walk){bits + first / 64, bits + last,
+                             bits[first / 64] & ~UINT64_C(0) << first % 64,
+                             mcxt_block_bit_address(block, first - first % 64)};
 }
 
 /** Returns the next chunk, or NULL. */
-static inline char *mcxt_next_chunk(mcxt_chunk_walk *walk) {
+MCXT_UNCHECKED_INLINE char *mcxt_next_chunk(mcxt_chunk_walk *walk) {
     for (; walk->bits == 0; walk->base += 64 * 8) {
         if (walk->word == walk->last_word)
             return NULL;
@@ -180,8 +219,8 @@ static inline char *mcxt_next_chunk(mcxt_chunk_walk *walk) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it declares each
-#define MCXT_FOR_RECORDED_CHUNKS(each, block)                                                      \
-    mcxt_chunk_walk each##_walk = mcxt_walk_chunks(block);                                         \
+#define MCXT_FOR_RECORDED_CHUNKS(each, block, from)                                                \
+    mcxt_chunk_walk each##_walk = mcxt_walk_chunks(block, from);                                   \
     for (char *each; (each = mcxt_next_chunk(&each##_walk)) != NULL;)
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -8,16 +8,35 @@
 
 #if MCXT_CHECKING
 
+void mcxt_debug_print(const char *format, ...) {
+    char line[2 * MCXT_CODE_NAME_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    mcxt_tool_print(line);
+}
+
+bool mcxt_print_origin(const void *origin) {
+    mcxt_code_place place = {0};
+    if (origin != NULL)
+        mcxt_os_find_call((uintptr_t)origin, &place);
+    if (place.file[0] == '\0')
+        return false;
+    mcxt_debug_print("mcxt: to see where it was allocated: %s %s 0x%zx", MCXT_CODE_COMMAND,
+                     place.file, (size_t)place.offset);
+    return true;
+}
+
 static void print_stacks(const void *finding) {
     const mcxt_finding *found = finding;
-    if (found->chunk == NULL || mcxt_tool_explain(found->chunk, found->note, found->reset_event) ||
-        found->origin == NULL)
+    if (found->chunk == NULL)
         return;
-    mcxt_code_place place;
-    mcxt_os_find_call((uintptr_t)found->origin, &place);
-    if (place.file[0] != '\0')
-        (void)fprintf(stderr, "mcxt: to see where it was allocated: %s %s 0x%zx\n",
-                      MCXT_CODE_COMMAND, place.file, (size_t)place.offset);
+    bool names_a_site = mcxt_tool_explain(found->chunk, found->note, found->reset_event) ||
+                        mcxt_print_origin(found->origin);
+    if (names_a_site && found->is_reused)
+        mcxt_tool_print("mcxt: this memory may have held earlier chunks. If the pointer is stale, "
+                        "it may be to one of those, which was allocated and freed elsewhere");
 }
 
 static void find_path(const mcxt_block *block, mcxt_finding *finding) {
@@ -33,9 +52,14 @@ static void find_record(const mcxt_block *block, const mcxt_record *record, mcxt
     finding->size = record->size;
     finding->note = MCXT_HAS_TOOL ? mcxt_peek(record->chunk - MCXT_NOTE_BACK) : 0;
     finding->print_stacks = print_stacks;
-    if (record->state == MCXT_LIVE)
+    finding->is_reused = block->debug.is_reused;
+    if (record->state != MCXT_FREED)
         finding->origin = (const void *)(uintptr_t)mcxt_peek(record->chunk - MCXT_RECORD_SIZE);
-    if (record->state == MCXT_FREED && record->is_nofree) {
+    if (record->state == MCXT_PASSED) {
+        finding->what = MCXT_FOUND_RESET;
+        finding->reset_event = finding->note >> 32;
+        finding->note &= UINT32_MAX;
+    } else if (record->state == MCXT_FREED && record->is_nofree) {
         finding->what = MCXT_FOUND_REWOUND;
     } else if (record->state == MCXT_FREED || block->debug.fate == MCXT_BY_FREE) {
         finding->what = MCXT_FOUND_FREED;
@@ -52,7 +76,7 @@ static void find_record(const mcxt_block *block, const mcxt_record *record, mcxt
 void mcxt_identify_in_block(const mcxt_block *block, const char *address, mcxt_finding *finding) {
     *finding = (mcxt_finding){.what = MCXT_FOUND_RESET};
     find_path(block, finding);
-    MCXT_FOR_RECORDED_CHUNKS(chunk, block) {
+    MCXT_FOR_RECORDED_CHUNKS(chunk, block, mcxt_first_start(block)) {
         mcxt_record record = mcxt_record_of(block, chunk);
         if (!mcxt_record_is_sane(block, &record))
             continue;
@@ -83,23 +107,40 @@ static const char *fate_of(const mcxt_finding *finding) {
     }
 }
 
-void mcxt_describe_address(const char *address) {
-    const mcxt_block *block = mcxt_block_search(address, NULL, NULL);
-    if (block == NULL || block->context == NULL)
-        return;
+static bool has_live_chunk_at(mcxt_block *block, void *arg) {
+    mcxt_tool_chunk *chunk = arg;
+    if (block->context == NULL || chunk->start < block->start)
+        return false;
     mcxt_finding finding;
-    mcxt_identify_in_block(block, address, &finding);
-    (void)fprintf(stderr, "mcxt: %p is in memory context \"%s\", ", (const void *)address,
-                  mcxt_path_text(&finding.path));
-    if (finding.chunk == NULL) {
-        (void)fprintf(stderr, "in space that holds no chunk\n");
-        return;
-    }
+    mcxt_identify_in_block(block, chunk->start, &finding);
+    if (fate_of(&finding) != NULL || !mcxt_within(chunk->start, finding.chunk, finding.size))
+        return false;
+    *chunk = (mcxt_tool_chunk){block->context, finding.chunk, finding.size};
+    return true;
+}
+
+bool mcxt_find_live_chunk(const void *address, mcxt_tool_chunk *chunk) {
+    chunk->start = address;
+    return mcxt_block_search(address, has_live_chunk_at, chunk) != NULL;
+}
+
+bool mcxt_describe_address(const void *address) {
+    const mcxt_block *block = mcxt_block_search(address, NULL, NULL);
+    mcxt_finding finding;
+    if (block != NULL && block->context != NULL)
+        mcxt_identify_in_block(block, address, &finding);
+    else if (!mcxt_tool_identify(address, &finding))
+        return false;
+    char place[MCXT_PATH_SIZE + 64] = "in space that holds no chunk";
     const char *fate = fate_of(&finding);
-    (void)fprintf(stderr, "at offset %td of chunk %p of %zu bytes, which %s %s\n",
-                  address - finding.chunk, (const void *)finding.chunk, finding.size,
-                  fate != NULL ? "was" : "is", fate != NULL ? fate : "live");
+    if (finding.chunk != NULL)
+        (void)snprintf(place, sizeof place, "at offset %td of chunk %p of %zu bytes, which %s %s",
+                       (const char *)address - finding.chunk, (const void *)finding.chunk,
+                       finding.size, fate != NULL ? "was" : "is", fate != NULL ? fate : "live");
+    mcxt_debug_print("mcxt: %p is in memory context \"%s\", %s", address,
+                     mcxt_path_text(&finding.path), place);
     print_stacks(&finding);
+    return true;
 }
 
 static unsigned char peek_byte(const char *address) {
@@ -136,9 +177,12 @@ static MCXT_NORETURN void report_write(const mcxt_finding *finding, const char *
     (void)snprintf(report, sizeof report, "detected write %s in %s %p: context \"%s\", %s", bug,
                    mcxt_path_name(&finding->path), (const void *)finding->chunk,
                    mcxt_path_text(&finding->path), detail);
-    mcxt_fatal_begin(report);
-    print_stacks(finding);
-    mcxt_fatal_end();
+    mcxt_bug sort = fate_of(finding) != NULL ? MCXT_BUG_USE_AFTER_FREE : MCXT_BUG_OVERFLOW;
+    mcxt_fatal_report(&(mcxt_report){.bug = sort,
+                                     .address = finding->chunk,
+                                     .message = report,
+                                     .explain = print_stacks,
+                                     .subject = finding});
 }
 
 /*
@@ -147,7 +191,7 @@ static MCXT_NORETURN void report_write(const mcxt_finding *finding, const char *
 static MCXT_NORETURN void report_lost_record(const mcxt_block *block, const char *chunk,
                                              const char *first, mcxt_finding *finding) {
     finding->chunk = chunk;
-    bool is_live = !block->debug.is_released;
+    bool is_live = !block->debug.is_released && chunk > block->start;
     const char *sentinel = is_live ? find_sentinel(block, chunk) : NULL;
     char size[32] = "unknown size";
     if (sentinel != NULL)
@@ -185,8 +229,9 @@ void mcxt_report_damage(const mcxt_block *block, char *suspect) {
 
     find_record(block, &record, &finding);
     const char *end = chunk + mcxt_record_extent(&record);
-    bool is_filled = block->debug.is_released || record.state == MCXT_FREED;
-    const char *bug = block->debug.is_released ? "to freed chunk" : "before chunk start";
+    bool is_filled = block->debug.is_released || record.state != MCXT_LIVE;
+    bool is_gone = block->debug.is_released || record.state == MCXT_PASSED;
+    const char *bug = is_gone ? "to freed chunk" : "before chunk start";
     const char *hit = first_change(chunk - 8, chunk, MCXT_GUARD_BYTE);
     if (hit == NULL) {
         bug = is_filled ? "to freed chunk" : "past chunk end";

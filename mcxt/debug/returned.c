@@ -52,6 +52,7 @@ static void forget_returned_chunk(mcxt_block *block, char *chunk, char *header) 
         verify_around_header(block, chunk, header);
     mcxt_flip_recorded(block, chunk);
     block->debug.returned_chunks--;
+    block->debug.is_reused = true;
 }
 
 void mcxt_returned_forget_any(mcxt_block *block, char *start, const char *end, bool has_header) {

@@ -9,7 +9,7 @@
 
 #if MCXT_CHECKING
 
-static inline bool mcxt_record_is_returned(const mcxt_record *record) {
+MCXT_UNCHECKED_INLINE bool mcxt_record_is_returned(const mcxt_record *record) {
     return record->state == MCXT_FREED && record->space == 0;
 }
 
@@ -23,8 +23,8 @@ void mcxt_returned_forget_any(mcxt_block *block, char *start, const char *end, b
  * Verifies and forgets those in a range that is being reused. Its first word may be a header, which
  * the kind has already written.
  */
-static inline void mcxt_returned_forget(mcxt_block *block, char *start, const char *end,
-                                        bool has_header) {
+MCXT_UNCHECKED_INLINE void mcxt_returned_forget(mcxt_block *block, char *start, const char *end,
+                                                bool has_header) {
     if (block->debug.returned_chunks != 0)
         mcxt_returned_forget_any(block, start, end, has_header);
 }

@@ -2,7 +2,9 @@
 #include "mcxt/debug/settings.h"
 
 #include "mcxt/debug/block_quarantine.h"
+#include "mcxt/debug/keeper.h"
 #include "mcxt/debug/verify.h"
+#include "mcxt/layout/thread.h"
 #include "mcxt/os/settings.h"
 
 const char *mcxt_variant(void) {
@@ -19,8 +21,17 @@ const char *mcxt_variant(void) {
 
 #if MCXT_CHECKING
 
-/* Without a tool, a quarantine that outgrows the processor's cache is most of the cost. */
-atomic_size_t mcxt_quarantine_setting = (size_t)(MCXT_HAS_TOOL ? 16 : 4) * 1024 * 1024;
+/*
+ * The tools' bounds are close to those of their own mallocs. Without a tool that watches freed
+ * memory, a quarantine that outgrows the processor's cache is most of the cost.
+ */
+#if defined(MCXT_ASAN)
+atomic_size_t mcxt_quarantine_setting = 256 * MCXT_MB;
+#elif defined(MCXT_VALGRIND)
+atomic_size_t mcxt_quarantine_setting = 16 * MCXT_MB;
+#else
+atomic_size_t mcxt_quarantine_setting = 4 * MCXT_MB;
+#endif
 #ifdef RANDOMIZE_ALLOCATED_MEMORY
 atomic_bool mcxt_randomize_setting = true;
 #else
@@ -38,15 +49,20 @@ bool MemoryContextSetRandomize(bool randomize) {
     return atomic_exchange(&mcxt_randomize_setting, randomize);
 }
 
+bool MemoryContextDescribeAddress(const void *address) { return mcxt_describe_address(address); }
+
 __attribute__((constructor(101))) static void start_debugging(void) {
+    static const mcxt_tool_client client = {mcxt_describe_address, mcxt_identify_in_freed,
+                                            mcxt_find_live_chunk};
     MemoryContextSetQuarantine(
         mcxt_setting_number("MCXT_QUARANTINE_BYTES", mcxt_block_quarantine_bound()));
     MemoryContextSetRandomize(mcxt_setting_switch("MCXT_RANDOMIZE", mcxt_randomizes()));
-    mcxt_tool_start(mcxt_describe_address);
+    mcxt_tool_start(&client);
 }
 
 /* A short program may never push a damaged block out of the quarantine. */
 __attribute__((destructor(101))) static void finish_debugging(void) {
+    mcxt_keepers_check(mcxt_thread.top);
     mcxt_quarantine_check(&mcxt_heap_source);
     mcxt_quarantine_check(&mcxt_malloc_source);
 }
@@ -60,6 +76,11 @@ size_t MemoryContextSetQuarantine(size_t bytes) {
 
 bool MemoryContextSetRandomize(bool randomize) {
     (void)randomize;
+    return false;
+}
+
+bool MemoryContextDescribeAddress(const void *address) {
+    (void)address;
     return false;
 }
 

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "mcxt/base/compiler.h"
+#include "mcxt/layout/tool.h"
 
 #if MCXT_CHECKING
 
@@ -12,16 +12,16 @@ extern MCXT_HIDDEN atomic_size_t mcxt_quarantine_setting;
 extern MCXT_HIDDEN atomic_bool mcxt_randomize_setting;
 
 /** The bytes of blocks that each source holds back. */
-static inline size_t mcxt_block_quarantine_bound(void) {
+MCXT_UNCHECKED_INLINE size_t mcxt_block_quarantine_bound(void) {
     return atomic_load_explicit(&mcxt_quarantine_setting, memory_order_relaxed);
 }
 
 /** The bytes of chunks that each context holds back. */
-static inline size_t mcxt_chunk_quarantine_bound(void) {
+MCXT_UNCHECKED_INLINE size_t mcxt_chunk_quarantine_bound(void) {
     return mcxt_block_quarantine_bound() / 16;
 }
 
-static inline bool mcxt_randomizes(void) {
+MCXT_UNCHECKED_INLINE bool mcxt_randomizes(void) {
     return atomic_load_explicit(&mcxt_randomize_setting, memory_order_relaxed);
 }
 

@@ -18,23 +18,28 @@
 MCXT_NORETURN void mcxt_report_two_threads(MemoryContext context);
 
 /** Comes before any change to a context. Returns what mcxt_leave_context needs. */
-static inline const void *mcxt_enter_context(MemoryContext context) {
+MCXT_UNCHECKED_INLINE const void *mcxt_enter_context(MemoryContext context) {
     if (mcxt_lock_concurrent_if(context->methods->is_lane))
         return NULL;
     /* Relaxed, so that TSan does not take this for the synchronisation that the program lacks. */
-    const void *earlier =
-        atomic_exchange_explicit(&context->debug.thread_inside, &mcxt_thread, memory_order_relaxed);
+    const void *earlier = atomic_load_explicit(&context->debug.thread_inside, memory_order_relaxed);
+    atomic_store_explicit(&context->debug.thread_inside, &mcxt_thread, memory_order_relaxed);
     if (MCXT_UNLIKELY(earlier != NULL && earlier != &mcxt_thread))
         mcxt_report_two_threads(context);
     MCXT_PROBE_YIELD();
     return earlier;
 }
 
-static inline void mcxt_leave_context(MemoryContext context, const void *earlier) {
-    if (context->methods->is_lane)
+MCXT_UNCHECKED_INLINE void mcxt_leave_context(MemoryContext context, const void *earlier) {
+    if (context->methods->is_lane) {
         mcxt_unlock_concurrent();
-    else
-        atomic_store_explicit(&context->debug.thread_inside, earlier, memory_order_relaxed);
+        return;
+    }
+    /* Two threads that entered at the same instant both found it free. */
+    if (MCXT_UNLIKELY(atomic_load_explicit(&context->debug.thread_inside, memory_order_relaxed) !=
+                      &mcxt_thread))
+        mcxt_report_two_threads(context);
+    atomic_store_explicit(&context->debug.thread_inside, earlier, memory_order_relaxed);
 }
 
 #endif

@@ -151,25 +151,29 @@ static MemoryContext create_with_defaults(MemoryContext parent, const char *name
 
 MemoryContext MemoryContextTryCreate(MemoryContext parent, const char *name,
                                      const MemoryContextOptions *options) {
+    MCXT_NOTE_CALLER();
     return create_with_defaults(parent, name, options, NULL);
 }
 
 MemoryContext MemoryContextTryCreateWithFirstBlock(MemoryContext parent, const char *name,
                                                    const MemoryContextOptions *options,
                                                    void *memory, size_t size) {
+    MCXT_NOTE_CALLER();
     return create_with_defaults(parent, name, options, &(first_block){memory, size});
 }
 
 MemoryContext MemoryContextCreateWithFirstBlock(MemoryContext parent, const char *name,
                                                 const MemoryContextOptions *options, void *memory,
                                                 size_t size) {
+    MCXT_NOTE_CALLER();
     return created_or_raise(
-        MemoryContextTryCreateWithFirstBlock(parent, name, options, memory, size));
+        create_with_defaults(parent, name, options, &(first_block){memory, size}));
 }
 
 MemoryContext MemoryContextCreateExtended(MemoryContext parent, const char *name,
                                           const MemoryContextOptions *options) {
-    return created_or_raise(MemoryContextTryCreate(parent, name, options));
+    MCXT_NOTE_CALLER();
+    return created_or_raise(create_with_defaults(parent, name, options, NULL));
 }
 
 static MCXT_NOINLINE MemoryContext create_growing_anew(MemoryContext parent, const char *name,
@@ -184,8 +188,10 @@ static MCXT_NOINLINE MemoryContext create_growing_anew(MemoryContext parent, con
     return created_or_raise(create_context(parent, name, &options, NULL));
 }
 
-/* The sizes of a context that was deleted are known to be valid, and it is already laid out for
- * them. */
+/*
+ * The sizes of a context that was deleted are known to be valid, and it is already laid out for
+ * them.
+ */
 MCXT_INLINE MemoryContext create_growing(MemoryContextKind kind, MemoryContext parent,
                                          const char *name, size_t min_context_size,
                                          size_t init_block_size, size_t max_block_size) {
@@ -208,6 +214,7 @@ MCXT_INLINE MemoryContext create_growing(MemoryContextKind kind, MemoryContext p
 
 MemoryContext AllocSetContextCreate(MemoryContext parent, const char *name, size_t min_context_size,
                                     size_t init_block_size, size_t max_block_size) {
+    MCXT_NOTE_CALLER();
     return create_growing(MCXT_KIND_ALLOCSET, parent, name, min_context_size, init_block_size,
                           max_block_size);
 }
@@ -215,12 +222,14 @@ MemoryContext AllocSetContextCreate(MemoryContext parent, const char *name, size
 MemoryContext GenerationContextCreate(MemoryContext parent, const char *name,
                                       size_t min_context_size, size_t init_block_size,
                                       size_t max_block_size) {
+    MCXT_NOTE_CALLER();
     return create_growing(MCXT_KIND_GENERATION, parent, name, min_context_size, init_block_size,
                           max_block_size);
 }
 
 MemoryContext BumpContextCreate(MemoryContext parent, const char *name, size_t min_context_size,
                                 size_t init_block_size, size_t max_block_size) {
+    MCXT_NOTE_CALLER();
     return create_growing(MCXT_KIND_BUMP, parent, name, min_context_size, init_block_size,
                           max_block_size);
 }
@@ -228,12 +237,14 @@ MemoryContext BumpContextCreate(MemoryContext parent, const char *name, size_t m
 MemoryContext ConcurrentContextCreate(MemoryContext parent, const char *name,
                                       size_t min_context_size, size_t init_block_size,
                                       size_t max_block_size) {
+    MCXT_NOTE_CALLER();
     return create_growing_anew(parent, name, min_context_size, init_block_size, max_block_size,
                                MCXT_KIND_CONCURRENT);
 }
 
 MemoryContext SlabContextCreate(MemoryContext parent, const char *name, size_t block_size,
                                 size_t chunk_size) {
+    MCXT_NOTE_CALLER();
     MemoryContextOptions options = {
         .kind = MCXT_KIND_SLAB, .init_block_size = block_size, .chunk_size = chunk_size};
     return created_or_raise(create_context(parent, name, &options, NULL));

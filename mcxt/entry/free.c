@@ -20,10 +20,12 @@ MCXT_HOT void pfree(void *pointer) {
 }
 
 MemoryContext GetMemoryChunkContext(void *pointer) {
+    MCXT_NOTE_CALLER();
     return mcxt_owner_of(mcxt_locate_quickly(pointer, "GetMemoryChunkContext").block);
 }
 
 size_t GetMemoryChunkSpace(void *pointer) {
+    MCXT_NOTE_CALLER();
     return mcxt_locate_quickly(pointer, "GetMemoryChunkSpace").space;
 }
 
@@ -33,6 +35,7 @@ static MCXT_NOINLINE size_t located_size(void *pointer) {
 
 /* SQLite asks this twice for each chunk. */
 MCXT_HOT size_t GetMemoryChunkUsableSize(void *pointer) {
+    MCXT_NOTE_CALLER();
     mcxt_block *block;
     uint64_t value = mcxt_value_quickly(pointer, &block);
     return MCXT_LIKELY(mcxt_value_is_classed(value)) ? mcxt_value_size(value)

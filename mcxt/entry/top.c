@@ -24,7 +24,10 @@ bool MemoryContextInitExtended(const MemoryContextOptions *options) {
                           "this thread already has a TopMemoryContext");
         return false;
     }
+    /* The call that needs the top context is the one to record. */
+    const void *caller = mcxt_thread.caller;
     MemoryContext top = MemoryContextTryCreate(NULL, "TopMemoryContext", options);
+    mcxt_thread.caller = caller;
     if (top == NULL)
         return false;
     top->is_top = true;

@@ -23,9 +23,18 @@ void mcxt_try_forget(MemoryContext context);
 /** Reports corruption and aborts. No PG_TRY or handler sees it. */
 MCXT_NORETURN void mcxt_fatal(const char *format, ...) MCXT_PRINTF(1, 2);
 
-/** The two halves of mcxt_fatal, for a report that prints more between them. */
-void mcxt_fatal_begin(const char *report);
-MCXT_NORETURN void mcxt_fatal_end(void);
+/** The same, for a bug that a tool has a name for, or that there is more to say about. */
+MCXT_NORETURN void mcxt_fatal_report(const mcxt_report *report);
+
+/** Remembers where an error arose, since a rethrow is not where to look for its cause. */
+#if MCXT_HAS_SANITIZER
+void mcxt_note_error_site(void);
+#else
+static inline void mcxt_note_error_site(void) {}
+#endif
+
+/** The default handler: reports the recorded error and aborts. */
+MCXT_NORETURN void mcxt_fatal_uncaught(void (*explain)(const void *subject), const void *subject);
 
 /** Records that memory is out, naming the limit that refused the last block if one did. */
 void mcxt_record_out_of_memory(const char *context_name, size_t size);

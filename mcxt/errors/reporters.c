@@ -1,31 +1,9 @@
 /* One function for each error, out of line so that its text stays off the hot paths. */
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-#include "mcxt/base/probe.h"
 #include "mcxt/errors/errors.h"
 #include "mcxt/os/lock.h"
-
-void mcxt_fatal_begin(const char *report) {
-    MCXT_PROBE_FATAL(report);
-    (void)fprintf(stderr, "mcxt: FATAL: %s\n", report);
-}
-
-void mcxt_fatal_end(void) {
-    (void)fflush(stderr);
-    abort();
-}
-
-void mcxt_fatal(const char *format, ...) {
-    char report[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(report, sizeof report, format, arguments);
-    va_end(arguments);
-    mcxt_fatal_begin(report);
-    mcxt_fatal_end();
-}
 
 /* Room for any message here, with names of a sensible length. */
 #define REFUSAL_SIZE 1024

@@ -59,6 +59,7 @@ MCXT_PRINTF(2, 0) static void record_error(int code, const char *format, va_list
     (void)vsnprintf(message, sizeof message, format, arguments);
     if (has_messages())
         memcpy(messages->last, message, strlen(message) + 1);
+    mcxt_note_error_site();
     last_code = code == MCXT_ERROR_NONE ? MCXT_ERROR_USER : code;
     aside_code = MCXT_ERROR_NONE;
 }
@@ -106,10 +107,7 @@ void mcxt_error_throw(void (*explain)(const void *subject), const void *subject)
     mcxt_error_handler handler = atomic_load(&error_handler);
     if (handler != NULL)
         handler(last_code, mcxt_error_message());
-    (void)fprintf(stderr, "mcxt: ERROR: %s\n", mcxt_error_message());
-    if (explain != NULL)
-        explain(subject);
-    mcxt_fatal_end();
+    mcxt_fatal_uncaught(explain, subject);
 }
 
 int mcxt_error_code(void) { return aside_code != MCXT_ERROR_NONE ? aside_code : last_code; }

@@ -89,9 +89,14 @@ static inline char *mcxt_header_write(char *chunk, uint64_t stamp, uint64_t valu
     return chunk;
 }
 
+MCXT_UNCHECKED_INLINE uint64_t mcxt_header_decode(const char *chunk, uint64_t header,
+                                                  uint64_t stamp) {
+    return (header ^ (uintptr_t)chunk ^ stamp) * MCXT_SCRAMBLER;
+}
+
 /** The value of a live header. Anything else gives a value that is not valid. */
 static inline uint64_t mcxt_header_read(const char *chunk, uint64_t stamp) {
-    return (mcxt_peek(chunk - MCXT_HEADER_SIZE) ^ (uintptr_t)chunk ^ stamp) * MCXT_SCRAMBLER;
+    return mcxt_header_decode(chunk, mcxt_peek(chunk - MCXT_HEADER_SIZE), stamp);
 }
 
 /** The value that a freed chunk's header had. */

@@ -54,6 +54,7 @@ typedef struct mcxt_finding {
     const void *origin; /* the code that allocated it, or NULL */
     uint64_t note;      /* for the tool */
     uint64_t reset_event;
+    bool is_reused; /* an older chunk may have lain there */
     void (*print_stacks)(const void *finding);
 } mcxt_finding;
 
@@ -115,8 +116,10 @@ typedef struct mcxt_methods {
     mcxt_freed (*count_freed)(MemoryContext context);
     /** May be NULL. Looks for more damage, and if asked, in what was released to the source too. */
     void (*check)(MemoryContext context, bool with_source);
-    /** NULL unless a watcher records them. Visits the live chunks, with the code that asked for
-     * each. */
+    /**
+     * NULL unless a watcher records them. Visits the live chunks, with the code that asked for
+     * each.
+     */
     bool (*visit_chunks)(MemoryContext context, mcxt_chunk_visitor visit, void *arg);
 
     /* For a watcher that looks after whole blocks. A kind leaves these NULL. */

@@ -12,8 +12,51 @@
 #include "mcxt/base/probe.h"
 #include "mcxt/layout/block.h"
 
-/** Prints what the library knows about an address, if anything, after a tool's own report. */
-typedef void (*mcxt_describer)(const char *address);
+#include <stdio.h>
+
+struct mcxt_finding;
+
+typedef struct mcxt_tool_chunk {
+    MemoryContext context;
+    const char *start;
+    size_t size;
+} mcxt_tool_chunk;
+
+/** What a tool may ask of the debug watcher. */
+typedef struct mcxt_tool_client {
+    /** Prints what is known about an address. Returns false if nothing is. */
+    bool (*describe)(const void *address);
+    /** Says what was at an address of memory that malloc has back, if that was a block. */
+    bool (*identify_freed)(const void *memory, size_t size, const char *address,
+                           struct mcxt_finding *finding);
+    /** Finds the innermost live chunk that holds an address. */
+    bool (*find_live_chunk)(const void *address, mcxt_tool_chunk *chunk);
+} mcxt_tool_client;
+
+/** The sorts of bug that the tools have names for. */
+typedef enum mcxt_bug {
+    MCXT_BUG_CORRUPTION,
+    MCXT_BUG_DOUBLE_FREE,
+    MCXT_BUG_BAD_FREE,
+    MCXT_BUG_BAD_QUERY,
+    MCXT_BUG_OVERFLOW,
+    MCXT_BUG_USE_AFTER_FREE,
+    MCXT_BUG_TOO_BIG,
+    MCXT_BUG_OUT_OF_MEMORY,
+    MCXT_BUG_UNCAUGHT_ERROR,
+    MCXT_BUG_LEAK
+} mcxt_bug;
+
+/** A bug that the library has found itself. */
+typedef struct mcxt_report {
+    mcxt_bug bug;
+    const void *address; /* may be NULL */
+    const char *message;
+    void (*explain)(const void *subject); /* may be NULL; prints more */
+    const void *subject;
+    uint64_t site;    /* unless 0, where it happened, rather than here; see mcxt_tool_site */
+    bool is_survived; /* the program may go on, so the message is not yet on stderr */
+} mcxt_report;
 
 /* Each function is declared for the tools that implement it, and has a default for the others. */
 #define MCXT_TOOL_DEFAULT(declaration, ...)                                                        \
@@ -36,6 +79,16 @@ typedef void (*mcxt_describer)(const char *address);
 #else
 #define MCXT_POOL_TOOL MCXT_TOOL_DEFAULT
 #endif
+#if defined(MCXT_ASAN) || defined(MCXT_MSAN)
+#define MCXT_SANITIZER_TOOL MCXT_TOOL
+#else
+#define MCXT_SANITIZER_TOOL MCXT_TOOL_DEFAULT
+#endif
+#ifdef MCXT_ASAN
+#define MCXT_ASAN_TOOL MCXT_TOOL
+#else
+#define MCXT_ASAN_TOOL MCXT_TOOL_DEFAULT
+#endif
 #ifdef MCXT_MSAN
 #define MCXT_DEFINEDNESS_TOOL MCXT_TOOL
 #else
@@ -45,7 +98,7 @@ typedef void (*mcxt_describer)(const char *address);
 /*
  * These mark a function that a sanitizer does not check, and an inline part of one. Inlined into a
  * checked function, the first would be checked too; and with no mark, gcc would leave the locals of
- * the second poisoned.
+ * the second poisoned. MCXT_UNCHECKED_APART is never inlined, whatever the variant.
  */
 #if defined(MCXT_ASAN) || defined(MCXT_MSAN)
 #ifdef MCXT_ASAN
@@ -53,14 +106,24 @@ typedef void (*mcxt_describer)(const char *address);
 #else
 #define MCXT_NO_SANITIZER __attribute__((no_sanitize("memory")))
 #endif
-#define MCXT_UNCHECKED MCXT_NOINLINE MCXT_NO_SANITIZER
-#define MCXT_UNCHECKED_INLINE MCXT_INLINE MCXT_NO_SANITIZER
+/* clang would otherwise not inline even the smallest function that is checked into these. */
+#ifdef __clang__
+#define MCXT_FLATTEN __attribute__((flatten))
 #else
+#define MCXT_FLATTEN
+#endif
+#define MCXT_UNCHECKED MCXT_NOINLINE MCXT_NO_SANITIZER MCXT_FLATTEN
+#define MCXT_UNCHECKED_INLINE MCXT_INLINE MCXT_NO_SANITIZER MCXT_FLATTEN
+#define MCXT_UNCHECKED_APART MCXT_UNCHECKED
+#define MCXT_HAS_SANITIZER 1
+#else
+#define MCXT_HAS_SANITIZER 0
+#define MCXT_UNCHECKED_APART MCXT_NOINLINE
 #define MCXT_UNCHECKED
 #define MCXT_UNCHECKED_INLINE MCXT_INLINE
 #endif
 
-/** In an MCXT_UNCHECKED function, these bracket plain accesses to hidden memory. */
+/** In an MCXT_UNCHECKED function, these bracket plain accesses to hidden memory. They nest. */
 MCXT_POOL_TOOL(void mcxt_tool_pause(void), (void)0)
 MCXT_POOL_TOOL(void mcxt_tool_resume(void), (void)0)
 /** Follows such a write, which must leave the range hidden. */
@@ -74,6 +137,9 @@ MCXT_TOOL(void mcxt_poke(void *address, uint64_t word), memcpy(address, &word, s
 
 /** Makes any access to the range an error. */
 MCXT_TOOL(void mcxt_tool_hide(const void *start, size_t size), (void)start, (void)size)
+/** The same, where an access is a use after free rather than an overflow. */
+MCXT_ASAN_TOOL(void mcxt_tool_hide_freed(const void *start, size_t size),
+               mcxt_tool_hide(start, size))
 /** Makes the range accessible but uninitialised. */
 MCXT_TOOL(void mcxt_tool_reveal(const void *start, size_t size), (void)start, (void)size)
 /** Makes the range accessible and initialised, for the library to fill or scan. */
@@ -83,10 +149,40 @@ MCXT_TOOL(void mcxt_tool_open(const void *start, size_t size), (void)start, (voi
 MCXT_POOL_TOOL(void mcxt_tool_header_created(void *header, size_t size), (void)header, (void)size)
 MCXT_POOL_TOOL(void mcxt_tool_header_destroyed(void *header), (void)header)
 
+/** The program lends memory for blocks. It may have dropped an earlier context that lay there. */
+MCXT_REPORTING_TOOL(void mcxt_tool_memory_lent(void *start, size_t size), (void)start, (void)size)
+
+/**
+ * A number for where the program is: for its whole stack if the tool keeps those, else the caller.
+ */
+MCXT_ASAN_TOOL(uint64_t mcxt_tool_site(const void *caller), return (uintptr_t)caller)
+
+/** Prints a line of a report, where the tool prints its own. */
+MCXT_SANITIZER_TOOL(void mcxt_tool_print(const char *line), (void)fprintf(stderr, "%s\n", line))
+/** Reports a bug as the tool would have on malloc, and explains it; or returns false. */
+MCXT_TOOL(bool mcxt_tool_report(const mcxt_report *report), (void)report; return false)
+/** Ends the program as the tool does after a report, which is what a fuzzer listens for. */
+MCXT_SANITIZER_TOOL(void mcxt_tool_stop(void), (void)0)
+
+/**
+ * Whether the tool's malloc holds freed memory back, intact, for so long that blocks need no other
+ * quarantine. Giving them straight back keeps mallocs and frees in balance for each input of a
+ * fuzzer, and libFuzzer gives up on leaks when they are not.
+ */
+#ifdef MCXT_ASAN
+#define MCXT_TOOL_HOLDS_FREED_BLOCKS 1
+#else
+#define MCXT_TOOL_HOLDS_FREED_BLOCKS 0
+#endif
+/** Says what was at an address of such a block, or returns false. */
+MCXT_ASAN_TOOL(bool mcxt_tool_identify(const char *address, struct mcxt_finding *finding),
+               (void)address, (void)finding;
+               return false)
+
 #if MCXT_CHECKING
 
 /** Runs once, before main. */
-MCXT_REPORTING_TOOL(void mcxt_tool_start(mcxt_describer describe), (void)describe)
+MCXT_REPORTING_TOOL(void mcxt_tool_start(const mcxt_tool_client *client), (void)client)
 
 MCXT_POOL_TOOL(void mcxt_tool_context_created(MemoryContext context), (void)context)
 /** All the context's chunks are freed. Returns an event for mcxt_tool_explain. */
@@ -98,8 +194,10 @@ MCXT_POOL_TOOL(void mcxt_tool_context_deleted(MemoryContext context), (void)cont
 /** Brackets the time for which the library holds a block, quarantine included. */
 MCXT_REPORTING_TOOL(void mcxt_tool_block_acquired(mcxt_block *block, bool from_malloc), (void)block,
                     (void)from_malloc)
-MCXT_REPORTING_TOOL(void mcxt_tool_block_returned(mcxt_block *block, bool from_malloc), (void)block,
-                    (void)from_malloc)
+MCXT_POOL_TOOL(void mcxt_tool_block_returned(mcxt_block *block, bool from_malloc), (void)block,
+               (void)from_malloc)
+/** Comes between those two, when its context gives the block up. */
+MCXT_REPORTING_TOOL(void mcxt_tool_block_released(mcxt_block *block), (void)block)
 
 /** Reveals a new chunk. Returns a note that is kept with it. */
 MCXT_TOOL(uint64_t mcxt_tool_chunk_allocated(MemoryContext context, void *chunk, size_t size,
@@ -115,6 +213,12 @@ MCXT_REPORTING_TOOL(uint64_t mcxt_tool_chunk_freed(MemoryContext context, void *
 /** Follows the hiding of a chunk's end. */
 MCXT_POOL_TOOL(void mcxt_tool_chunk_shrunk(MemoryContext context, void *chunk, size_t size),
                (void)context, (void)chunk, (void)size)
+
+/** The site where a live chunk was allocated. */
+MCXT_ASAN_TOOL(uint64_t mcxt_tool_site_of_chunk(uint64_t note, const void *caller), (void)note;
+               return (uintptr_t)caller)
+/** Prints a site that is a stack, or returns false. */
+MCXT_ASAN_TOOL(bool mcxt_tool_print_site(uint64_t site), (void)site; return false)
 
 /**
  * Prints where a chunk was allocated and freed, or returns false. reset_event is 0 unless a reset

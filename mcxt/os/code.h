@@ -21,6 +21,9 @@ static inline uintptr_t mcxt_call_before(uintptr_t return_address) { return retu
 /** Finds the call that a return address follows. */
 void mcxt_os_find_call(uintptr_t return_address, mcxt_code_place *place);
 
+/** Whether this code is sure to have been loaded with the program, rather than by dlopen. */
+bool mcxt_os_was_loaded_at_start(void);
+
 /** Names the program's function that a return address is in, perhaps in the buffer; or NULL. */
 const char *mcxt_os_function_name(uintptr_t return_address, char buffer[MCXT_CODE_NAME_SIZE]);
 

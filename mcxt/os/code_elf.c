@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <stdio.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 /* Weak: an older glibc keeps the first in libdl, and only a sanitizer's runtime has the second. */
@@ -39,6 +40,17 @@ void mcxt_os_find_call(uintptr_t return_address, mcxt_code_place *place) {
     *place = (mcxt_code_place){.offset = mcxt_call_before(return_address)};
     dl_iterate_phdr(find_code_file, place);
 }
+
+/* Returns 1 at this code's file, and -1 at the loader's, which comes before any from dlopen. */
+static int find_self_or_loader(struct dl_phdr_info *object, size_t size, void *unused) {
+    (void)unused;
+    mcxt_code_place self = {.offset = (uintptr_t)find_self_or_loader};
+    if (find_code_file(object, size, &self))
+        return 1;
+    return object->dlpi_addr == getauxval(AT_BASE) && object->dlpi_addr != 0 ? -1 : 0;
+}
+
+bool mcxt_os_was_loaded_at_start(void) { return dl_iterate_phdr(find_self_or_loader, NULL) == 1; }
 
 /* The sanitizer gives a string for each inlined frame. The first may be palloc's own. */
 static const char *first_program_frame(const char *frames) {

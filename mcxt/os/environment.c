@@ -33,3 +33,16 @@ extern size_t __sanitizer_get_allocated_size(const volatile void *pointer) __att
 
 bool mcxt_os_has_sanitizer(void) { return __sanitizer_get_allocated_size != NULL; }
 #endif
+
+/* libFuzzer, AFL++, Honggfuzz and Centipede all call LLVMFuzzerTestOneInput. */
+#if defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+bool mcxt_os_is_fuzz_target(void) { return true; }
+#elif MCXT_OS_WINDOWS
+bool mcxt_os_is_fuzz_target(void) { return false; }
+#elif MCXT_OS_MACOS
+bool mcxt_os_is_fuzz_target(void) { return dlsym(RTLD_DEFAULT, "LLVMFuzzerTestOneInput") != NULL; }
+#else
+extern int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) __attribute__((weak));
+
+bool mcxt_os_is_fuzz_target(void) { return LLVMFuzzerTestOneInput != NULL; }
+#endif

@@ -10,4 +10,7 @@ const char *mcxt_os_getenv(const char *name);
 /** Whether a sanitizer has replaced malloc in this process. */
 bool mcxt_os_has_sanitizer(void);
 
+/** Whether the program is one that a fuzzing engine drives. */
+bool mcxt_os_is_fuzz_target(void);
+
 #endif

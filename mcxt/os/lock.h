@@ -16,6 +16,7 @@ typedef enum mcxt_lock_name {
     MCXT_LOCK_BUFFERS,
     MCXT_LOCK_HEAP,
     MCXT_LOCK_REGISTRY,
+    MCXT_LOCK_TOOL,
     MCXT_LOCK_COUNT
 } mcxt_lock_name;
 

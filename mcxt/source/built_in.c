@@ -62,7 +62,8 @@ mcxt_source mcxt_heap_source = {.largest_block = LARGEST_BUILT_IN_BLOCK};
 mcxt_source mcxt_malloc_source = {
     .supply = {allocate_by_malloc, give_to_malloc, MALLOC_IS_ALIGNED ? resize_by_realloc : NULL,
                NULL},
-    .largest_block = LARGEST_BUILT_IN_BLOCK,
+    /* A sanitizer's malloc would map a larger block afresh each time. */
+    .largest_block = MCXT_HAS_SANITIZER ? 64 * MCXT_KB : LARGEST_BUILT_IN_BLOCK,
 };
 
 static _Atomic(mcxt_source *) default_source;

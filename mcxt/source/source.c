@@ -120,6 +120,8 @@ mcxt_block *mcxt_source_resize_large(mcxt_source *source, mcxt_block *block, siz
 
 mcxt_source *mcxt_source_create(const MemoryContextOptions *options) {
     MemoryBlockSource supply;
+    if (options->buffer != NULL)
+        mcxt_tool_memory_lent(options->buffer, options->buffer_size);
     if (options->source != NULL)
         supply = *options->source;
     else if (!mcxt_buffer_supply(options->buffer, options->buffer_size, &supply))

@@ -74,6 +74,7 @@ static void run_in_fixture(void **state) {
     const Test *test = *state;
     mcxt_set_error_handler(fail_on_error);
     FlushErrorState();
+    MemoryContextSetBadFree(MCXT_BAD_FREE_RAISE);
     MemoryContextSetQuarantine(QUARANTINE_BOUND);
     MemoryContextSetCacheLimit(SIZE_MAX);
     MemoryContextSetDefaultSource(first_source);

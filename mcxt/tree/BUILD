@@ -4,6 +4,9 @@ mcxt_layer(
     name = "tree",
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//mcxt/watchers:__pkg__"],
+    visibility = [
+        "//mcxt/debug:__pkg__",
+        "//mcxt/watchers:__pkg__",
+    ],
     deps = ["//mcxt/blocks"],
 )

@@ -14,6 +14,8 @@ void mcxt_refuse_context(MemoryContext context, const char *operation) {
     const mcxt_block *block = mcxt_block_search(context, NULL, NULL);
     if (block == mcxt_own_block(context) && block->context != NULL && block->context != context)
         block->context->methods->explain((const char *)context, block, &finding);
+    else if (block == NULL)
+        mcxt_tool_identify((const char *)context, &finding);
     if (finding.has_path)
         mcxt_fatal("detected use of deleted memory context \"%s\" %p by %s",
                    mcxt_path_text(&finding.path), (void *)context, operation);

@@ -43,8 +43,8 @@ class StackTest(CaseTest):
     def test_a_shrunk_block_is_whole_again_for_free(self):
         self.assert_reports({"free_huge_twice AllocSet twin": []})
 
-    def test_the_librarys_own_report_gets_memchecks_stacks(self):
-        patterns = ["detected double pfree", "free'd", "release_chunk", "alloc'd", "allocate_chunk"]
+    def test_a_double_free_is_an_error_of_memchecks_with_its_stacks(self):
+        patterns = ["Invalid free", "free'd", "release_chunk", "alloc'd", "allocate_chunk"]
         self.assert_reports({"free_twice AllocSet": patterns})
 
 

@@ -9,6 +9,7 @@ from support import (
     CONSUMER,
     DEFINES,
     HERE,
+    OVERRUN_REPORTS,
     PACKAGE,
     STRICT,
     VARIANTS,
@@ -17,6 +18,7 @@ from support import (
     check_consumer,
     compilers,
     installed,
+    launcher,
     library,
     needed_libraries,
     new_folder,
@@ -36,6 +38,24 @@ class Installing(unittest.TestCase):
             shared = installed() / f"lib/lib{library(variant)}.so"
             self.assertEqual(shared.resolve().name, f"{shared.name}.{version}")
             self.assertIn(f"soname: [{shared.name}.{parts[0]}]", run("readelf", "-d", shared))
+
+    def test_a_debug_variant_can_be_preloaded_under_a_release_program(self):
+        flags = pkg_config("--cflags", "--libs", "mcxt")
+        for variant in VARIANTS[1:]:
+            with self.subTest(variant):
+                # gcc's ASan is a shared library, which must come first.
+                runtime = run("cc", "-print-file-name=libasan.so").strip() * (variant == "asan")
+                program = build(*compilers(variant)[0], "-O2", CONSUMER, *flags)
+                preloaded = f"{runtime} lib{library(variant)}.so"
+                env = {"LD_PRELOAD": preloaded, "LD_LIBRARY_PATH": str(installed() / "lib")}
+                # The launcher has no sanitizer, and so can't load these.
+                setting = ["env", *(f"{name}={value}" for name, value in env.items())]
+                if variant == "valgrind":
+                    command = [*setting, *launcher(variant), program]
+                else:
+                    command = [*launcher(variant), *setting, program]
+                self.assertEqual(run(*command), f"{variant}\n")
+                self.assertIn(OVERRUN_REPORTS[variant], attempt(*command, "overrun").stderr)
 
     def test_staging_twice_names_the_final_prefix(self):
         staging = new_folder()

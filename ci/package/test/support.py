@@ -27,7 +27,7 @@ STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 OVERRUN_REPORTS = {
     "checking": "write past chunk end in consumer",
     "valgrind": "Invalid write of size 1",
-    "asan": "AddressSanitizer: use-after-poison",
+    "asan": "AddressSanitizer: heap-buffer-overflow",
     "msan": "write past chunk end in consumer",
 }
 

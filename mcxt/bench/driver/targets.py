@@ -184,13 +184,16 @@ def _memory_targets() -> Iterator[Target]:
 
 def _debug_targets() -> Iterator[Target]:
     checking = _each("checking", "release")
-    asan = _each("ASan's malloc", "ASan")
-    for measure, test, bound, figures in (
-        ("Checking: time over release's", "at most", 5, checking),
-        ("ASan: speed over ASan's own malloc and free", "above", 1, asan),
+    measure = "Checking: time over release's"
+    yield Target("debug", f"{measure}, geometric mean", "at most", 4, _mean(checking))
+    yield Target("debug", f"{measure}, each workload", "at most", 8, checking)
+    for comparison, tool, bound in (
+        ("debug", "ASan", _LEVEL),
+        ("debug", "MSan", _LEVEL),
+        ("memcheck", "Memcheck", 2),
     ):
-        yield Target("debug", f"{measure}, geometric mean", test, bound, _mean(figures))
-        yield Target("debug", f"{measure}, each workload", test, bound, figures)
+        measure = f"{tool}: time over its own malloc's, each workload"
+        yield Target(comparison, measure, "at most", bound, _each(tool, f"{tool}'s malloc"))
 
 
 TARGETS = [

@@ -32,6 +32,7 @@
 #include "api/sampling.h"
 #include "api/process.h"
 #include "api/debug.h"
+#include "api/baseline.h"
 #include "api/shmem.h"
 #include "api/exported.h"
 #include "api/fast_path.h"

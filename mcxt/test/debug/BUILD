@@ -39,6 +39,12 @@ cases_test(
 )
 
 cases_test(
+    name = "reports_test",
+    builds = ["checking"] + TOOL_BUILDS,
+    data = ["//:docs/debugging.md"],
+)
+
+cases_test(
     name = "damage_test",
     builds = ["checking"],
 )
@@ -63,6 +69,16 @@ mcxt_test(
         "//mcxt/layout",
         "//mcxt/test:support",
     ],
+)
+
+mcxt_test(
+    name = "baseline_test",
+    srcs = ["baseline_test.c"],
+    builds = [
+        "release",
+        "checking",
+    ] + TOOL_BUILDS,
+    deps = ["//mcxt/test:support"],
 )
 
 mcxt_test(

@@ -65,6 +65,7 @@ def run(cases: Iterable[str], names: bool = False, **settings: str) -> list[Outc
     """Runs each case. A sanitizer looks function names up, which is slow, only if asked to."""
     cases = list(cases)
     options = f"symbolize={int(names)}:print_legend=0"
+    options += settings.pop("sanitizer_options", "")
     env = dict(os.environ, ASAN_OPTIONS=options, MSAN_OPTIONS=options, **settings)
     if names and BUILD in ("asan", "msan"):
         require("llvm-symbolizer")

@@ -58,7 +58,10 @@ CASE(write_to_freed) {
     if (has_word("unheld"))
         MemoryContextSetQuarantine(0);
     char *chunk = announce(MemoryContextAlloc(context, SIZE));
-    if (has_word("block"))
+    /* The reset carries on in a keeper that has room left, and releases one that has not. */
+    while (has_word("block") && MemoryContextMemAllocated(context, false) <= 8192)
+        MemoryContextAlloc(context, SIZE);
+    if (has_word("block") || has_word("passed"))
         MemoryContextReset(context);
     else
         pfree(chunk);

@@ -69,6 +69,7 @@ class DamageTest(CaseTest):
         points = ("leave", "reset", "delete", "check")
         cases = [f"{what} {point}" for what in ("chunk", "block") for point in points]
         cases += ["block exit", "chunk unheld"]
+        cases += [f"passed {point}" for point in ("reset", "delete", "check", "exit")]
         self.assert_reports({f"write_to_freed {case}": [FREED] for case in cases})
 
     def test_a_chunk_that_has_left_the_quarantine_is_verified_until_it_is_reused(self):

@@ -61,7 +61,8 @@ def _access(
         if variant == "asan":
             state = f"was {fate}" if fate else "is live"
             patterns = (
-                "AddressSanitizer: use-after-poison",
+                "ERROR: AddressSanitizer: heap-"
+                + ("use-after-free" if fate else "buffer-overflow"),
                 f"{verb.upper()} of size 1",
                 f'context "{PATH}", at offset {offset} of chunk ADDRESS of {size} bytes, '
                 f"which {state}",
@@ -102,10 +103,26 @@ def _refusal(pattern: str) -> Expectation:
     return lambda _variant, size: Sighting(AT_ONCE, (pattern.replace("SIZE", str(size)),))
 
 
-def _bad_free(cause: str, offset: int = 0, start: str = "") -> Expectation:
-    return _refusal(
+def _told(sort: str, pattern: str) -> Expectation:
+    """A bad free. The tool reports it, and then the library raises its error."""
+
+    def expect(variant: str, size: int) -> Sighting:
+        by_tool = {
+            "checking": (),
+            "valgrind": (r"Invalid free\(\)", "planted.c"),
+            "asan": (f"SUMMARY: AddressSanitizer: {sort} ",),
+            "msan": (f"SUMMARY: MemorySanitizer: {sort} ",),
+        }
+        return Sighting(AT_ONCE, by_tool[variant] + _refusal(pattern)(variant, size).patterns)
+
+    return expect
+
+
+def _bad_free(sort: str, cause: str, offset: int = 0, start: str = "") -> Expectation:
+    return _told(
+        sort,
         f"mcxt: ERROR: {start}pfree called with invalid pointer 0x\\w+: .*{cause}.*; "
-        f'context "{PATH}", chunk ADDRESS of SIZE bytes, offset {offset}\\n'
+        f'context "{PATH}", chunk ADDRESS of SIZE bytes, offset {offset}\\n',
     )
 
 
@@ -127,11 +144,27 @@ def _accesses() -> Iterator[Bug]:
             yield Bug(f"{title} after {name}", cases, kinds, stale)
 
 
-_DOUBLE_FREE = _bad_free("already freed", start="detected double pfree in victim ADDRESS: ")
-_IN_NO_CONTEXT = _refusal(
-    "mcxt: ERROR: pfree called with invalid pointer ADDRESS: it is in no context: "
-    "either the chunk was already freed .* or it is a foreign pointer"
+_DOUBLE_FREE = _bad_free(
+    "double-free", "already freed", start="detected double pfree in victim ADDRESS: "
 )
+_IN_NO_CONTEXT = _told(
+    "bad-free",
+    "mcxt: ERROR: pfree called with invalid pointer ADDRESS: it is in no context: "
+    "either the chunk was already freed .* or it is a foreign pointer",
+)
+
+
+def _huge_double_free(variant: str, size: int) -> Sighting:
+    """Only ASan's quarantine has room for it."""
+    return _DOUBLE_FREE(variant, 40 << 20) if variant == "asan" else _IN_NO_CONTEXT(variant, size)
+
+
+def _deleted_context(variant: str, size: int) -> Sighting:
+    if variant == "asan":
+        return Sighting(AT_ONCE, ("heap-use-after-free", f'memory context "{PATH}"'))
+    report = f'mcxt: FATAL: detected use of deleted memory context "{PATH}" ADDRESS'
+    return _refusal(report)(variant, size)
+
 
 BUGS = [
     *_accesses(),
@@ -144,16 +177,31 @@ BUGS = [
     Bug("Branch on uninitialised bytes", ("uninitialised",), EVERY_KIND, _uninitialised),
     Bug("Double free", ("free_twice", "free_twice later"), FREEABLE, _DOUBLE_FREE),
     Bug("Double free of 20 KB", ("free_twice big",), FREEABLE, _DOUBLE_FREE),
-    Bug("Double free of 40 MB", ("free_huge_twice",), ("AllocSet",), _IN_NO_CONTEXT),
-    Bug("Free after reset", ("free_twice reset",), FREEABLE, _bad_free("freed by a reset")),
-    Bug("Free of an interior pointer", ("free_interior",), FREEABLE, _bad_free("interior", 16)),
+    Bug("Double free of 40 MB", ("free_huge_twice",), ("AllocSet",), _huge_double_free),
+    Bug(
+        "Free after reset",
+        ("free_twice reset",),
+        FREEABLE,
+        _bad_free("double-free", "freed by a reset"),
+    ),
+    Bug(
+        "Free of an interior pointer",
+        ("free_interior",),
+        FREEABLE,
+        _bad_free("bad-free", "interior", 16),
+    ),
     Bug("Free of a foreign pointer", ("free_foreign",), FREEABLE, _IN_NO_CONTEXT),
-    Bug("Free of a nofree chunk", ("free_nofree",), NEVER_FREED, _bad_free(r"nofree.*BogusFree")),
+    Bug(
+        "Free of a nofree chunk",
+        ("free_nofree",),
+        NEVER_FREED,
+        _bad_free("bad-free", r"nofree.*BogusFree"),
+    ),
     Bug(
         "Use of a deleted context",
         ("deleted_context delete", "deleted_context delete later"),
         EVERY_KIND,
-        _refusal(f'mcxt: FATAL: detected use of deleted memory context "{PATH}" ADDRESS'),
+        _deleted_context,
     ),
     Bug(
         "Use of a cursor after reset",

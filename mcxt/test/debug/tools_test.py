@@ -27,6 +27,22 @@ class ToolsTest(CaseTest):
                 expected[f"lose_context {source} {history} twin"] = []
         self.assert_reports(expected)
 
+    def test_a_context_may_lie_in_anothers_chunk(self):
+        states = ("alive", "twice", "deleted", "reset", "twice reset")
+        cases = [
+            f"{how} {state}" for how in ("buffer", "source", "first_block") for state in states
+        ]
+        cases += ["buffer dropped", "buffer twice dropped"]
+        self.assert_reports({f"nested {case}": [] for case in cases} | {"former_buffer": []})
+
+    def test_an_inner_contexts_chunks_are_still_watched(self):
+        report = ["0 bytes after a block of size 40 " if IN_MEMCHECK else 'inner", at offset 40']
+        self.assert_reports({f"nested {how} overrun": report for how in ("buffer", "source")})
+
+    def test_a_buffer_may_go_to_a_new_context_with_the_old_one_dropped(self):
+        cases = ("same", "varied", "deleted", "first_block")
+        self.assert_reports({f"buffer_again {case}": [] for case in cases})
+
     def test_the_byte_after_each_size_class_is_reported(self):
         report = (
             "0 bytes after a block of size {0:,} "
