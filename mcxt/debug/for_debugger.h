@@ -26,6 +26,7 @@ __attribute__((used)) static const struct {
     uint64_t meta_state;
     uint64_t meta_live;
     uint64_t meta_freed;
+    uint64_t meta_passed;
     uint64_t meta_nofree;
 } mcxt_debugger_numbers = {
     .context_live = MCXT_CONTEXT_LIVE,
@@ -46,6 +47,7 @@ __attribute__((used)) static const struct {
         (UINT64_C(1) << MCXT_META_ALIGNMENT_SHIFT) - (UINT64_C(1) << MCXT_META_STATE_SHIFT),
     .meta_live = (uint64_t)MCXT_LIVE << MCXT_META_STATE_SHIFT,
     .meta_freed = (uint64_t)MCXT_FREED << MCXT_META_STATE_SHIFT,
+    .meta_passed = (uint64_t)MCXT_PASSED << MCXT_META_STATE_SHIFT,
     .meta_nofree = UINT64_C(1) << MCXT_META_NOFREE_SHIFT,
 #endif
 };

@@ -102,7 +102,7 @@ def describe_space(address: int, block: gdb.Value, is_released: bool) -> str:
 
 def explain_in_block(address: int, block: gdb.Value, is_released: bool) -> None:
     chunk = None
-    if address < int(block["start"]):
+    if address < layout.first_start(block):
         what = "in the library's own bookkeeping, at the start of a block"
     else:
         if layout.is_checking():

@@ -208,8 +208,17 @@ def allocset_freed(context: gdb.Value) -> Iterator[tuple[int, int]]:
         yield 0, (number("class_count") * fast["freelists"].type.sizeof + 15) // 16 * 16
 
 
+def first_start(block: gdb.Value) -> int:
+    """Where a block's chunks began. In a debug variant, a reset may move the keeper's start on."""
+    if not is_checking() or block["is_apart"]:
+        return int(block["start"])
+    return int(block) + int(block["debug"]["header_size"])
+
+
 def freed_space(context: gdb.Value) -> Iterator[tuple[int, int]]:
     """What each kind's count_freed method counts, in groups of chunks and their bytes."""
+    if context["keeper"]:
+        yield 0, int(context["keeper"]["start"]) - first_start(context["keeper"])
     shared = [block for block in chain(context["blocks"], "next") if not block["is_large"]]
     if is_allocset(context):
         yield from allocset_freed(context)
@@ -338,6 +347,7 @@ def chunk_of_record(start: int, block: gdb.Value) -> Chunk:
     meta, huge = word(start - number("meta_back")), number("meta_huge")
     size = int(block["debug"]["huge_size"]) if meta & huge == huge else meta & huge
     states = {number("meta_live"): "live", number("meta_freed"): "freed"}
+    states[number("meta_passed")] = "stale"
     state = states.get(meta & number("meta_state"), "damaged")
     caller = word(start - number("record_size")) if state == "live" else 0
     return Chunk(state, start, size, bool(meta & number("meta_nofree")), caller)

@@ -4,8 +4,11 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <stdio.h>
-#include <sys/auxv.h>
 #include <unistd.h>
+
+#ifdef __linux__
+#include <sys/auxv.h>
+#endif
 
 /* Weak: an older glibc keeps the first in libdl, and only a sanitizer's runtime has the second. */
 #pragma weak dladdr
@@ -41,6 +44,7 @@ void mcxt_os_find_call(uintptr_t return_address, mcxt_code_place *place) {
     dl_iterate_phdr(find_code_file, place);
 }
 
+#ifdef __linux__
 /* Returns 1 at this code's file, and -1 at the loader's, which comes before any from dlopen. */
 static int find_self_or_loader(struct dl_phdr_info *object, size_t size, void *unused) {
     (void)unused;
@@ -51,6 +55,9 @@ static int find_self_or_loader(struct dl_phdr_info *object, size_t size, void *u
 }
 
 bool mcxt_os_was_loaded_at_start(void) { return dl_iterate_phdr(find_self_or_loader, NULL) == 1; }
+#else
+bool mcxt_os_was_loaded_at_start(void) { return false; }
+#endif
 
 /* The sanitizer gives a string for each inlined frame. The first may be palloc's own. */
 static const char *first_program_frame(const char *frames) {

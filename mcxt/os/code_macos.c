@@ -5,6 +5,8 @@
 #include <mach-o/dyld.h>
 #include <stdio.h>
 
+bool mcxt_os_was_loaded_at_start(void) { return false; }
+
 void mcxt_os_find_call(uintptr_t return_address, mcxt_code_place *place) {
     *place = (mcxt_code_place){.offset = mcxt_call_before(return_address)};
     Dl_info symbol;

@@ -18,6 +18,8 @@ static bool read_preferred_base(HMODULE module, const char *path, uintptr_t *bas
     return was_read;
 }
 
+bool mcxt_os_was_loaded_at_start(void) { return false; }
+
 void mcxt_os_find_call(uintptr_t return_address, mcxt_code_place *place) {
     *place = (mcxt_code_place){.offset = mcxt_call_before(return_address)};
     HMODULE module;
