@@ -60,9 +60,9 @@ void mcxt_space_review(mcxt_free_space *space, mcxt_block *block);
 MCXT_INLINE void mcxt_space_mark(mcxt_free_space *space, mcxt_block *block, const char *start,
                                  size_t size) {
     mcxt_block_space *part = mcxt_block_space_of(block);
-    mcxt_bits_flip(part->bits, mcxt_block_bit(block, start), size / 8);
     block->freed_bytes += (uint32_t)size;
     space->bytes += size;
+    mcxt_bits_flip(part->bits, mcxt_block_bit(block, start), size / 8);
     if (MCXT_UNLIKELY((part->until_review -= (int32_t)size) <= 0))
         mcxt_space_review(space, block);
 }

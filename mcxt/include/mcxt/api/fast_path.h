@@ -133,6 +133,17 @@ typedef struct mcxt_result {
     char *chunk;
 } mcxt_result;
 
+/* clang would keep an array and an index apart, and then run out of registers. */
+#ifdef __clang__
+#define MCXT_IN_ONE_REGISTER(pointer, size)                                                        \
+    do {                                                                                           \
+        if (!__builtin_constant_p(size))                                                           \
+            __asm__("" : "+r"(pointer));                                                           \
+    } while (0)
+#else
+#define MCXT_IN_ONE_REGISTER(pointer, size) ((void)0)
+#endif
+
 /** Carves a chunk with no header. The size is at least 1 and far from overflow. */
 MCXT_INLINE void *mcxt_fast_carve(mcxt_fast_state *state, size_t size) {
     mcxt_result carved = {state->cursor};
@@ -149,17 +160,18 @@ MCXT_INLINE void *mcxt_fast_carve(mcxt_fast_state *state, size_t size) {
  */
 MCXT_INLINE void *mcxt_fast_take(mcxt_fast_state *state, const mcxt_class_entry *entry, size_t size,
                                  uintptr_t misaligned) {
-    uint64_t secret = mcxt_header_encode(NULL, state->stamp, entry->header + size);
     mcxt_result taken;
-    if (state->freelists != NULL && (taken.chunk = state->freelists[entry->size_class]) != NULL) {
+    char **list = state->freelists;
+    MCXT_IN_ONE_REGISTER(entry, size);
+    if (list != NULL && (taken.chunk = *(list += entry->size_class)) != NULL) {
         uint64_t next;
+        MCXT_IN_ONE_REGISTER(list, size);
         if (MCXT_UNLIKELY((uintptr_t)taken.chunk & misaligned))
             return NULL;
         next = mcxt_link_decode(taken.chunk, *(mcxt_word *)(void *)taken.chunk);
         if (MCXT_UNLIKELY(next & MCXT_LINK_CHECK))
             return NULL;
-        state->freelists[entry->size_class] = (char *)(uintptr_t)next;
-        ((mcxt_word *)(void *)taken.chunk)[-1] = secret ^ (uintptr_t)taken.chunk;
+        *list = (char *)(uintptr_t)next;
         state->list_room += entry->stride;
     } else {
         char *header = state->cursor;
@@ -168,8 +180,9 @@ MCXT_INLINE void *mcxt_fast_take(mcxt_fast_state *state, const mcxt_class_entry 
             return NULL;
         state->cursor = header + entry->stride;
         taken.chunk = header + MCXT_HEADER_SIZE;
-        *(mcxt_word *)(void *)header = secret ^ (uintptr_t)taken.chunk;
     }
+    ((mcxt_word *)(void *)taken.chunk)[-1] =
+        mcxt_header_encode(taken.chunk, state->stamp, entry->header + size);
     return mcxt_not_null(taken.chunk);
 }
 
