@@ -48,6 +48,11 @@
 #if !defined(O_TMPFILE) && defined(__O_TMPFILE)
 #define O_TMPFILE __O_TMPFILE
 #endif
+/* These are the same on every architecture. */
+#ifndef F_OFD_GETLK
+#define F_OFD_GETLK 36
+#define F_OFD_SETLK 37
+#endif
 #ifndef PATH_MAX
 #define PATH_MAX 4096
 #endif
