@@ -4,7 +4,9 @@ exports_files([
     "README.md",
     "docs/debugging.md",
     "docs/fuzzing-your-code.md",
+    "docs/hosts.md",
     "docs/performance.md",
+    "docs/postgresql.md",
     "docs/production.md",
     "docs/production.svg",
 ])

@@ -21,7 +21,7 @@ def mcxt_layer(name, copts = [], **kwargs):
         name = name,
         copts = ["-fvisibility=hidden"] + select_by_variant(_copts) + copts,
         defines = select_by_variant(_defines),
-        local_defines = ["_GNU_SOURCE"],
+        local_defines = ["_GNU_SOURCE", "MCXT_STATIC_LIBRARY"],
         linkopts = ["-pthread"],
         linkstatic = True,
         # A shared library needs every object, used or not.

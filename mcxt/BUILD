@@ -5,6 +5,7 @@ mcxt_layer(
     visibility = ["//visibility:public"],
     deps = [
         "//mcxt/entry",
+        "//mcxt/hosts",
         "//mcxt/include",
         "//mcxt/inspect",
         "//mcxt/shmem",

@@ -6,6 +6,7 @@ package(default_visibility = [
     "//ci/docs:__pkg__",
     "//ci/package:__subpackages__",
     "//fuzz/test:__pkg__",
+    "//mcxt/test/postgres:__pkg__",
 ])
 
 filegroup(

@@ -14,9 +14,30 @@ GNU_SOURCE = Path(__file__).with_name("gnu_source.h")
 BANNER = "/* Generated from mcxt's sources by ci/package/amalgamate.py. Edit those, not this. */\n"
 SOURCE_START = """/*
  * Compile this file with any C11 compiler, and link with -pthread. For a debug variant, define one
- * of MEMORY_CONTEXT_CHECKING, MCXT_VALGRIND, MCXT_ASAN and MCXT_MSAN.
+ * of MEMORY_CONTEXT_CHECKING, MCXT_VALGRIND, MCXT_ASAN and MCXT_MSAN. To keep this copy to yourself,
+ * define MCXT_PREFIX=yours_ and MCXT_HIDE_SYMBOLS, here and wherever mcxt.h is included.
  */
 
+#if !defined(MCXT_SHARED_LIBRARY) && !defined(MCXT_STATIC_LIBRARY)
+#define MCXT_STATIC_LIBRARY
+#endif
+#ifdef _WIN32
+#define MCXT_INTERNAL
+#else
+#define MCXT_INTERNAL __attribute__((visibility("hidden")))
+#endif
+
+"""
+# The macros must be defined first, but a reader should meet the API first.
+PREFIXABLE_HEADER = """#if !defined(MCXT_PREFIX) || defined(MCXT_PREFIXED)
+{text}
+#else
+/* Private: puts MCXT_PREFIX before every symbol, and then reads this file again. */
+#define MCXT_PASTE(prefix, name) prefix##name
+#define MCXT_PASTE_EXPANDED(prefix, name) MCXT_PASTE(prefix, name)
+#define MCXT_PREFIXED(name) MCXT_PASTE_EXPANDED(MCXT_PREFIX, name)
+{macros}#include "mcxt.h"
+#endif
 """
 HEADERS_START = """
 /* Each variant leaves some inline functions unused, which clang forgives only in a header. */
@@ -31,6 +52,12 @@ CLOSES_CONDITION = re.compile(r"\s*#\s*endif")
 OWN_MACRO = re.compile(r"\s*#\s*define\s+([A-Za-z]\w*)")
 INCLUDE_GUARD = re.compile(r"^#ifndef (\w+)\n#define \1\n", re.MULTILINE)
 RENAME = re.compile(r"^#define (\w+) mcxt_\1\n", re.MULTILINE)
+# A line that starts to declare or define a function or a variable which the linker sees.
+SYMBOL = re.compile(
+    r"^(?!typedef |struct \w+;|.*\b(?:static|MCXT_\w*INLINE(?<!NOINLINE)) )"
+    r"(?=\w)(?:[\w *]|\((?:[^()\n]|\([^()\n]*\))*\)(?= ))*?[ *](mcxt_\w+)(?=[(;[]| =)",
+    re.MULTILINE,
+)
 
 
 def place_renames(header: str) -> str:
@@ -92,10 +119,14 @@ class Joiner:
 
     def headers(self) -> dict[str, str]:
         """Returns each header at the top of the public folder, by name, joined with its parts."""
-        return {
-            os.path.basename(path): BANNER + place_renames(self.expand(path, set()))
-            for path in self.public_headers
-        }
+        return {os.path.basename(path): self.header(path, set()) for path in self.public_headers}
+
+    def header(self, path: str, present: set[str]) -> str:
+        """Returns one such header."""
+        text = place_renames(self.expand(path, present))
+        if os.path.basename(path) == "mcxt.h":
+            text = PREFIXABLE_HEADER.format(text=text, macros=prefixing(symbols_in(text)))
+        return BANNER + text
 
     def source(self, paths: list[str], present: set[str]) -> str:
         """Returns the given C files as one."""
@@ -114,14 +145,31 @@ class Joiner:
         return "".join([HEADERS_START, *headers, HEADERS_END, *bodies])
 
 
+def symbols_in(text: str) -> set[str]:
+    return {*SYMBOL.findall(text), *(f"mcxt_{name}" for name in RENAME.findall(text))}
+
+
+def prefixing(symbols: set[str]) -> str:
+    """Returns the macros that put MCXT_PREFIX before each symbol."""
+    return "".join(f"#define {name} MCXT_PREFIXED({name})\n" for name in sorted(symbols))
+
+
+def keep_private(source: str, public: set[str]) -> str:
+    """Hides and prefixes what the library's files share, whatever flags the compiler gets."""
+    hidden = SYMBOL.sub(
+        lambda found: found[0] if found[1] in public else f"MCXT_INTERNAL {found[0]}", source
+    )
+    return f"\n#ifdef MCXT_PREFIX\n{prefixing(symbols_in(source) - public)}#endif\n{hidden}"
+
+
 def main(output: str, *paths: str) -> None:
     joiner = Joiner(paths)
     present: set[str] = set()
-    header = place_renames(joiner.expand(f"{HEADER_FOLDER}/mcxt.h", present))
+    header = joiner.header(f"{HEADER_FOLDER}/mcxt.h", present)
     source = joiner.source([path for path in paths if path.endswith(".c")], present)
-    Path(output, "mcxt.h").write_text(BANNER + header, "utf-8")
+    Path(output, "mcxt.h").write_text(header, "utf-8")
     start = BANNER + SOURCE_START + GNU_SOURCE.read_text("utf-8") + '\n#include "mcxt.h"\n'
-    Path(output, "mcxt.c").write_text(start + source, "utf-8")
+    Path(output, "mcxt.c").write_text(start + keep_private(source, symbols_in(header)), "utf-8")
 
 
 if __name__ == "__main__":

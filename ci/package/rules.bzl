@@ -35,15 +35,20 @@ _COPTS = [
     "-ffunction-sections",
 ]
 
-# A thread's exit runs the library's code, so dlclose must leave it mapped.
-_LINKOPTS = ["-shared", "-pthread", "-Wl,-z,nodelete", "-Wl,-Bsymbolic-functions"]
+# A thread's exit runs the library's code, so dlclose must leave it mapped. It must use its own
+# current context, even in a program that exports another copy's.
+_LINKOPTS = ["-shared", "-pthread", "-Wl,-z,nodelete", "-Wl,-Bsymbolic"]
 
 _COMMAND = """
 set -e
 object=$(RULEDIR)/{library}.o
-$(location {cc}) {copts} -ffile-prefix-map=$$PWD=. -ffile-prefix-map=$(RULEDIR)/= \\
-    -c $(location mcxt.c) -o $$object
+compile() {{
+    $(location {cc}) {copts} -ffile-prefix-map=$$PWD=. -ffile-prefix-map=$(RULEDIR)/= \\
+        -D$$1 -c $(location mcxt.c) -o $$object
+}}
+compile MCXT_STATIC_LIBRARY
 $(location {ar}) rcsD $(location lib{library}.a) $$object
+compile MCXT_SHARED_LIBRARY
 $(location {cc}) {linkopts} -Wl,-soname,lib{library}.so.{abi} $$object -o $(location lib{library}.so)
 rm $$object
 """

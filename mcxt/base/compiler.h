@@ -16,10 +16,26 @@
 #define MCXT_CHECKING 0
 #endif
 
+#if defined(MCXT_VALGRIND)
+#define MCXT_VARIANT_NUMBER 2
+#elif defined(MCXT_ASAN)
+#define MCXT_VARIANT_NUMBER 3
+#elif defined(MCXT_MSAN)
+#define MCXT_VARIANT_NUMBER 4
+#else
+#define MCXT_VARIANT_NUMBER MCXT_CHECKING
+#endif
+
 #define MCXT_NOINLINE __attribute__((noinline))
 #define MCXT_COLD __attribute__((noinline, cold))
 /* A hot function starts a cache line, so that its speed does not depend on its neighbours. */
 #define MCXT_HOT __attribute__((noinline, aligned(64)))
+/* For a function that looks at frames which may have gone, where a sanitizer would stop it. */
+#ifdef __clang__
+#define MCXT_READS_OLD_STACK __attribute__((no_sanitize("address", "memory")))
+#else
+#define MCXT_READS_OLD_STACK __attribute__((no_sanitize("address")))
+#endif
 /* Lets position-independent code reach the library's own data without the GOT. */
 #if !MCXT_FOR_WINDOWS
 #define MCXT_HIDDEN __attribute__((visibility("hidden")))

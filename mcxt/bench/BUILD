@@ -3,6 +3,11 @@ load("//ci/package:rules.bzl", "library_sources")
 
 package(default_visibility = ["//mcxt/bench/test:__pkg__"])
 
+exports_files(
+    ["peers/compat/xlocale.h"],
+    visibility = ["//mcxt/test/postgres:__pkg__"],
+)
+
 library_sources(
     name = "library_sources",
     library = "//mcxt",

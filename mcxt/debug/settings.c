@@ -5,6 +5,7 @@
 #include "mcxt/debug/keeper.h"
 #include "mcxt/debug/verify.h"
 #include "mcxt/layout/thread.h"
+#include "mcxt/os/loader.h"
 #include "mcxt/os/settings.h"
 
 const char *mcxt_variant(void) {
@@ -61,10 +62,12 @@ __attribute__((constructor(101))) static void start_debugging(void) {
 }
 
 /* A short program may never push a damaged block out of the quarantine. */
-__attribute__((destructor(101))) static void finish_debugging(void) {
+__attribute__((destructor(MCXT_FINISH_DEBUGGING))) static void finish_debugging(void) {
     mcxt_keepers_check(mcxt_thread.top);
     mcxt_quarantine_check(&mcxt_heap_source);
     mcxt_quarantine_check(&mcxt_malloc_source);
+    if (mcxt_os_is_unloading())
+        mcxt_quarantine_shrink(&mcxt_malloc_source, 0);
 }
 
 #else

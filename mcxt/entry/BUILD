@@ -6,6 +6,7 @@ mcxt_layer(
     hdrs = glob(["*.h"]),
     visibility = [
         "//mcxt:__pkg__",
+        "//mcxt/hosts:__pkg__",
         "//mcxt/inspect:__pkg__",
     ],
     deps = ["//mcxt/watchers"],

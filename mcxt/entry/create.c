@@ -58,6 +58,21 @@ static MCXT_NOINLINE MemoryContext create_with_source(const mcxt_methods *method
     return context;
 }
 
+/* Under a context of another copy of the library, whose source this one may not take from. */
+static MCXT_COLD MemoryContext create_under_other_copy(const mcxt_methods *methods,
+                                                       MemoryContext parent, const char *name,
+                                                       size_t first_size, void *first_memory) {
+    mcxt_thread.refusal = MCXT_REFUSED_BY_SOURCE;
+    mcxt_source *source = mcxt_source_is_counted(parent->source) ? mcxt_source_adopt(parent->source)
+                                                                 : mcxt_default_source();
+    if (source == NULL)
+        return NULL;
+    MemoryContext context =
+        mcxt_blocks_create_context(methods, name, parent, source, first_size, first_memory);
+    mcxt_blocks_drop_source(methods, source);
+    return context;
+}
+
 MCXT_INLINE MemoryContext acquire_context(MemoryContext parent, const char *name,
                                           const MemoryContextOptions *options, size_t first_size,
                                           void *first_memory) {
@@ -66,6 +81,8 @@ MCXT_INLINE MemoryContext acquire_context(MemoryContext parent, const char *name
     const mcxt_methods *methods = mcxt_methods_for_child(options->kind, parent);
     if (options->source != NULL || options->buffer != NULL)
         return create_with_source(methods, parent, name, *options, first_size, first_memory);
+    if (parent != NULL && MCXT_UNLIKELY(!mcxt_source_is_own(parent->source)))
+        return create_under_other_copy(methods, parent, name, first_size, first_memory);
     return mcxt_blocks_create_context(methods, name, parent,
                                       parent != NULL ? parent->source : mcxt_default_source(),
                                       first_size, first_memory);

@@ -47,8 +47,9 @@ MCXT_INLINE mcxt_block *mcxt_block_for_methods(const void *pointer, mcxt_block *
 MCXT_INLINE bool mcxt_find_shared_block(const void *pointer, mcxt_block **block) {
     uintptr_t entry = mcxt_heap_map_entry(pointer);
     *block = (mcxt_block *)entry;
-    return MCXT_HEADERS_ARE_CHUNKS && !MCXT_FORCED_COLD &&
-           mcxt_heap_map_entry_suits(entry, pointer);
+    if (!MCXT_HEADERS_ARE_CHUNKS)
+        return false;
+    return !MCXT_FORCED_COLD && mcxt_heap_map_entry_suits(entry, pointer);
 }
 
 /** mcxt_locate, with its usual case inline. */

@@ -2,10 +2,16 @@
 #include "mcxt/entry/entry.h"
 #include "mcxt/os/thread.h"
 
-static void delete_top(void) {
-    /* pthread_exit may have left from inside a PG_TRY or a callback. */
+static MCXT_THREAD_LOCAL MemoryContext error_context;
+
+/* The thread may have exited, or been cancelled, inside a PG_TRY or a callback. */
+static void forget_stack(void) {
     mcxt_thread.innermost_try = NULL;
     mcxt_thread.in_callback = NULL;
+    mcxt_thread.hook = (mcxt_hook_state){0};
+}
+
+static void delete_top(void) {
     if (mcxt_thread.top == NULL)
         return;
     /* Callbacks run while there is still a context for them to allocate in. */
@@ -32,8 +38,20 @@ bool MemoryContextInitExtended(const MemoryContextOptions *options) {
         return false;
     top->is_top = true;
     mcxt_thread.top = top;
+    error_context = NULL;
+    mcxt_at_thread_exit(MCXT_EXIT_STACK, forget_stack);
     mcxt_at_thread_exit(MCXT_EXIT_CONTEXTS, delete_top);
     return true;
+}
+
+void MemoryContextReleaseThread(void) {
+    if (mcxt_thread.in_callback != NULL)
+        mcxt_raise(MCXT_ERROR_INVALID_OPERATION,
+                   "cannot release the thread's contexts while a reset callback of \"%s\" is "
+                   "running" MCXT_RECOVERY_ADVICE,
+                   mcxt_thread.in_callback->name);
+    mcxt_release_thread();
+    mcxt_current_context = NULL;
 }
 
 static MemoryContext top_for(int flags) {
@@ -52,7 +70,22 @@ void MemoryContextInit(void) { top_for(0); }
 
 MemoryContext mcxt_GetTopMemoryContext(void) { return top_for(0); }
 
+MemoryContext *mcxt_error_context_slot(void) {
+    const size_t size = 8 * MCXT_KB;
+    MemoryContext top = top_for(0);
+    if (error_context == NULL)
+        error_context = AllocSetContextCreate(top, "ErrorContext", size, size, size);
+    return &error_context;
+}
+
 MemoryContext mcxt_GetCurrentMemoryContext(void) { return mcxt_current_for(0); }
+
+MCXT_NOINLINE MemoryContext *mcxt_current_address(void) {
+    MemoryContext *address = &mcxt_current_context;
+    /* Or a compiler that sees this body would take every call to give the same answer. */
+    __asm__ volatile("" : "+r"(address));
+    return address;
+}
 
 MemoryContext mcxt_MemoryContextSwitchTo(MemoryContext context) {
     if (context != NULL)

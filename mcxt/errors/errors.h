@@ -17,6 +17,12 @@ void mcxt_error_record_aside(int code, const char *message);
 /** Raises the recorded error. If the default handler gets it, explain may print more about it. */
 MCXT_NORETURN void mcxt_error_throw(void (*explain)(const void *subject), const void *subject);
 
+/** Ends the message of an error that the program may get because it jumped out of a callback. */
+#define MCXT_RECOVERY_ADVICE " (if a longjmp left it, call mcxt_recover where that lands)"
+
+/** Ends the innermost PG_TRY, which an exception is leaving. */
+void mcxt_try_leave_innermost(void);
+
 /** Keeps an enclosing PG_TRY from restoring a context that is being deleted. */
 void mcxt_try_forget(MemoryContext context);
 
@@ -33,7 +39,7 @@ void mcxt_note_error_site(void);
 static inline void mcxt_note_error_site(void) {}
 #endif
 
-/** The default handler: reports the recorded error and aborts. */
+/** Aborts for the recorded error, whose message has been printed. */
 MCXT_NORETURN void mcxt_fatal_uncaught(void (*explain)(const void *subject), const void *subject);
 
 /** Records that memory is out, naming the limit that refused the last block if one did. */

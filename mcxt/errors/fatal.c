@@ -50,7 +50,6 @@ void mcxt_fatal_uncaught(void (*explain)(const void *subject), const void *subje
                           .explain = explain,
                           .subject = subject,
                           .site = error_site};
-    (void)fprintf(stderr, "mcxt: ERROR: %s\n", report.message);
     /* An error with a subject is a bad pointer, and the tool heard of that when it was raised. */
     explain_and_abort(&report, subject == NULL);
 }

@@ -5,7 +5,10 @@
 #include "mcxt/errors/errors.h"
 #include "mcxt/os/lock.h"
 
-/* Room for any message here, with names of a sensible length. */
+/*
+ * Room for any message here, with names of a sensible length. Each buffer is cleared whole, so that
+ * a dead PG_TRY frame can't lie in it unnoticed.
+ */
 #define REFUSAL_SIZE 1024
 
 static void *refuse_request(bool returns_null, int code, const char *message) {
@@ -38,25 +41,25 @@ static const char *describe_out_of_memory(char *text, const char *context_name, 
 }
 
 void mcxt_record_out_of_memory(const char *context_name, size_t size) {
-    char text[REFUSAL_SIZE];
+    char text[REFUSAL_SIZE] = "";
     mcxt_error_record(MCXT_ERROR_OUT_OF_MEMORY, "%s",
                       describe_out_of_memory(text, context_name, size));
 }
 
 MCXT_COLD void *mcxt_out_of_memory(MemoryContext context, size_t size, int flags) {
-    char text[REFUSAL_SIZE];
+    char text[REFUSAL_SIZE] = "";
     return refuse_request(flags & MCXT_ALLOC_NO_OOM, MCXT_ERROR_OUT_OF_MEMORY,
                           describe_out_of_memory(text, context->name, size));
 }
 
 MCXT_COLD void *mcxt_invalid_size(size_t size, int flags) {
-    char text[REFUSAL_SIZE];
+    char text[REFUSAL_SIZE] = "";
     (void)snprintf(text, sizeof text, "invalid memory alloc request size %zu", size);
     return refuse_request(flags & MCXT_ALLOC_QUIET, MCXT_ERROR_INVALID_SIZE, text);
 }
 
 MCXT_COLD void *mcxt_wrong_slab_size(MemoryContext context, size_t size, int flags) {
-    char text[REFUSAL_SIZE];
+    char text[REFUSAL_SIZE] = "";
     (void)snprintf(text, sizeof text,
                    "unexpected alloc chunk size %zu (expected %zu) in slab \"%.400s\"", size,
                    (size_t)context->chunk_size, context->name);

@@ -1,129 +1,82 @@
-/* The last error, and the jump to PG_TRY or to the handler. */
-#include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-
+/* Raising an error, and the jump to PG_TRY. */
 #include "mcxt/errors/errors.h"
-#include "mcxt/os/pages.h"
+#include "mcxt/errors/handlers.h"
+#include "mcxt/errors/record.h"
+#include "mcxt/errors/systems.h"
 #include "mcxt/os/thread.h"
+#include "mcxt/os/unwind.h"
 
-#define MESSAGE_SIZE 4001
-#define RESERVED_THREADS 8
+_Static_assert(sizeof(mcxt_try_frame) ==
+                   (sizeof(jmp_buf) + 4 * sizeof(void *) + _Alignof(jmp_buf) - 1) /
+                       _Alignof(jmp_buf) * _Alignof(jmp_buf),
+               "programs built against 0.1 have frames of this size");
 
-typedef struct thread_messages {
-    char last[MESSAGE_SIZE];
-    char aside[MESSAGE_SIZE];
-} thread_messages;
+/*
+ * A longjmp passes a PG_TRY unseen, and so does a cancellation or an exception, in C that was
+ * compiled without -fexceptions. The frame is then still the innermost, in a function that has
+ * gone. Two signs give that away: it lies beyond the end of the stack, or its seal is overwritten.
+ */
+static inline MCXT_READS_OLD_STACK uint16_t seal_of(const mcxt_try_frame *frame) {
+    uintptr_t sum = (uintptr_t)frame + 2 * (uintptr_t)frame->outer + (uintptr_t)frame->in_callback;
+    return (uint16_t)(sum * MCXT_SCRAMBLER >> 48 | 1);
+}
 
-static MCXT_THREAD_LOCAL int last_code;
-static MCXT_THREAD_LOCAL int aside_code; /* of a later error, if one was recorded aside */
-/* Mapped at the first error: too large to be thread-local, and malloc may be what has failed. */
-static MCXT_THREAD_LOCAL thread_messages *messages;
-static _Atomic(mcxt_error_handler) error_handler;
+/*
+ * The seal alone could survive in a gap between newer variables, so the bytes before it are filled.
+ */
+#define TRY_FILLER 0xa7
 
-static size_t messages_size(void) { return mcxt_round_up(sizeof *messages, mcxt_os_page_size()); }
-
-/* A thread's first error may well be that the system refuses memory. */
-static thread_messages reserve[RESERVED_THREADS];
-static atomic_bool reserve_is_taken[RESERVED_THREADS];
-
-static thread_messages *take_from_reserve(void) {
-    for (size_t at = 0; at < RESERVED_THREADS; at++) {
-        if (!atomic_exchange(&reserve_is_taken[at], true))
-            return &reserve[at];
+static MCXT_READS_OLD_STACK bool filler_is_intact(const mcxt_try_frame *frame) {
+    const volatile unsigned char *end = (const unsigned char *)(&frame->jump + 1);
+    for (const volatile unsigned char *at = end - MCXT_JUMP_SPARE_SIZE; at != end; at++) {
+        if (*at != TRY_FILLER)
+            return false;
     }
-    return NULL;
+    return true;
 }
 
-static void give_up_messages(void) {
-    if (mcxt_within(messages, reserve, sizeof reserve))
-        atomic_store(&reserve_is_taken[messages - reserve], false);
-    else if (messages != NULL)
-        mcxt_os_unmap(messages, messages_size());
-    messages = NULL;
-    FlushErrorState();
+static MCXT_READS_OLD_STACK bool is_open(const mcxt_try_frame *frame, const void *here) {
+    /* Either may be on a fiber's stack, where the order means nothing. */
+    bool is_beyond_stack = (uintptr_t)frame < (uintptr_t)here && mcxt_os_is_on_own_stack(frame) &&
+                           mcxt_os_is_on_own_stack(here);
+    return !is_beyond_stack && frame->seal == seal_of(frame) && filler_is_intact(frame);
 }
 
-static bool has_messages(void) {
-    if (messages == NULL) {
-        messages = mcxt_os_map(messages_size());
-        messages = messages != NULL ? messages : take_from_reserve();
-        mcxt_at_thread_exit(MCXT_EXIT_ERROR, give_up_messages);
-    }
-    return messages != NULL;
-}
-
-MCXT_PRINTF(2, 0) static void record_error(int code, const char *format, va_list arguments) {
-    /* The arguments may include the previous message. */
-    char message[MESSAGE_SIZE] = "";
-    (void)vsnprintf(message, sizeof message, format, arguments);
-    if (has_messages())
-        memcpy(messages->last, message, strlen(message) + 1);
-    mcxt_note_error_site();
-    last_code = code == MCXT_ERROR_NONE ? MCXT_ERROR_USER : code;
-    aside_code = MCXT_ERROR_NONE;
-}
-
-void mcxt_error_record_aside(int code, const char *message) {
-    if (has_messages())
-        (void)snprintf(messages->aside, MESSAGE_SIZE, "%s", message);
-    aside_code = code;
-}
-
-void mcxt_error_record(int code, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    record_error(code, format, arguments);
-    va_end(arguments);
-}
-
-void mcxt_raise(int code, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    record_error(code, format, arguments);
-    va_end(arguments);
-    mcxt_error_throw(NULL, NULL);
-}
-
-void mcxt_rethrow(void) {
-    if (mcxt_error_code() == MCXT_ERROR_NONE)
-        mcxt_raise(MCXT_ERROR_INVALID_OPERATION, "PG_RE_THROW called with no error to rethrow");
-    if (last_code == MCXT_ERROR_NONE)
-        mcxt_raise(aside_code, "%s", mcxt_error_message());
-    aside_code = MCXT_ERROR_NONE;
-    mcxt_error_throw(NULL, NULL);
-}
-
-void mcxt_error_throw(void (*explain)(const void *subject), const void *subject) {
+static MCXT_NORETURN void throw_from(const void *here, mcxt_explanation explanation) {
     mcxt_try_frame *frame = mcxt_thread.innermost_try;
-    if (frame != NULL) {
-        mcxt_thread.innermost_try = frame->outer;
-        mcxt_thread.in_callback = frame->in_callback;
-        mcxt_current_context = frame->current;
-        MCXT_LONGJMP(frame->jump);
+    bool hook_is_nearer = mcxt_thread.hook.function != NULL && mcxt_thread.hook.inside == frame;
+    mcxt_error_handler nearer_system = mcxt_nearest_error_system();
+    if (frame == NULL || hook_is_nearer || nearer_system != NULL)
+        mcxt_call_handler(nearer_system, explanation);
+    if (!is_open(frame, here)) {
+        mcxt_thread.innermost_try = mcxt_thread.hook.inside = NULL;
+        explanation.found_dead_try = true;
+        mcxt_call_handler(NULL, explanation);
     }
-    /* The handler may jump out of any callback that is running. */
-    mcxt_thread.in_callback = NULL;
-    mcxt_error_handler handler = atomic_load(&error_handler);
-    if (handler != NULL)
-        handler(last_code, mcxt_error_message());
-    mcxt_fatal_uncaught(explain, subject);
+    /* A frame leads to itself if it has taken the place of a dead one. */
+    mcxt_thread.innermost_try = frame->outer != frame ? frame->outer : NULL;
+    mcxt_thread.in_callback = frame->in_callback;
+    mcxt_current_context = frame->current;
+    MCXT_LONGJMP(frame->jump);
 }
 
-int mcxt_error_code(void) { return aside_code != MCXT_ERROR_NONE ? aside_code : last_code; }
+/* None of the next three may be inlined: all that lies deeper than their frames must be dead. */
 
-const char *mcxt_error_message(void) {
-    if (mcxt_error_code() == MCXT_ERROR_NONE)
-        return "";
-    if (messages == NULL)
-        return "out of memory";
-    return aside_code != MCXT_ERROR_NONE ? messages->aside : messages->last;
+MCXT_NOINLINE void mcxt_error_throw(void (*explain)(const void *subject), const void *subject) {
+    throw_from(__builtin_frame_address(0), (mcxt_explanation){explain, subject, false});
 }
 
-void FlushErrorState(void) { last_code = aside_code = MCXT_ERROR_NONE; }
+MCXT_NOINLINE void mcxt_raise(int code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    mcxt_error_record_list(code, format, arguments);
+    va_end(arguments);
+    throw_from(__builtin_frame_address(0), (mcxt_explanation){0});
+}
 
-mcxt_error_handler mcxt_set_error_handler(mcxt_error_handler handler) {
-    return atomic_exchange(&error_handler, handler);
+MCXT_NOINLINE void mcxt_rethrow(void) {
+    mcxt_error_prepare_rethrow();
+    throw_from(__builtin_frame_address(0), (mcxt_explanation){0});
 }
 
 void mcxt_try_enter(mcxt_try_frame *frame) {
@@ -131,14 +84,34 @@ void mcxt_try_enter(mcxt_try_frame *frame) {
     frame->current = mcxt_current_context;
     frame->in_callback = mcxt_thread.in_callback;
     frame->must_rethrow = false;
+    frame->seal = seal_of(frame);
+    memset((char *)(&frame->jump + 1) - MCXT_JUMP_SPARE_SIZE, TRY_FILLER, MCXT_JUMP_SPARE_SIZE);
     mcxt_thread.innermost_try = frame;
 }
 
-void mcxt_try_leave(mcxt_try_frame *frame) { mcxt_thread.innermost_try = frame->outer; }
+void mcxt_try_leave(mcxt_try_frame *frame) {
+    mcxt_thread.innermost_try = frame->outer;
+    if (MCXT_UNLIKELY(mcxt_thread.hook.inside == frame))
+        mcxt_thread.hook.inside = frame->outer;
+}
 
-void mcxt_try_forget(MemoryContext context) {
-    for (mcxt_try_frame *frame = mcxt_thread.innermost_try; frame != NULL; frame = frame->outer) {
+MCXT_NOINLINE void mcxt_try_leave_innermost(void) {
+    mcxt_try_frame *frame = mcxt_thread.innermost_try;
+    if (frame != NULL && is_open(frame, __builtin_frame_address(0)))
+        mcxt_try_leave(frame);
+}
+
+MCXT_READS_OLD_STACK void mcxt_try_forget(MemoryContext context) {
+    /* Dead frames that are still sealed can form a circle with live ones. */
+    const mcxt_try_frame *landmark = NULL;
+    size_t steps = 0;
+    for (mcxt_try_frame *frame = mcxt_thread.innermost_try;
+         frame != NULL && frame != landmark && frame->seal == seal_of(frame);
+         frame = frame->outer) {
         if (frame->current == context)
             frame->current = context->parent;
+        steps++;
+        if ((steps & (steps - 1)) == 0)
+            landmark = frame;
     }
 }

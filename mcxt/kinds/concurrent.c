@@ -161,7 +161,8 @@ static void concurrent_start(MemoryContext context) {
     mcxt_ring_clear(&concurrent->lanes);
     mcxt_ring_clear(&concurrent->orphans);
     mcxt_lock_concurrent();
-    concurrent->key = ++keys_made | KEY_BIT;
+    /* Each copy of the library counts from a place of its own. */
+    concurrent->key = (++keys_made + (size_t)mcxt_scramble((uintptr_t)&keys_made)) | KEY_BIT;
     context->is_concurrent = true;
     mcxt_budget_share(context);
     mcxt_budget_track_peak(context);

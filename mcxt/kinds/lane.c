@@ -160,12 +160,11 @@ static bool is_in_queue(MemoryContext context, const char *address) {
 
 /* A header that says its chunk was freed proves nothing, since a nofree chunk may cover it now. */
 static void lane_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {
-    if (mcxt_is_queued(block))
+    bool is_own = is_own_lane(block->context);
+    if (mcxt_is_queued(block) || (is_own && is_in_queue(block->context, address)))
         finding->what = MCXT_FOUND_FREED;
-    else if (!is_own_lane(block->context))
+    else if (!is_own)
         finding->what = MCXT_FOUND_UNKNOWN;
-    else if (is_in_queue(block->context, address))
-        finding->what = MCXT_FOUND_FREED;
     else
         mcxt_allocset_methods.explain(address, block, finding);
 }

@@ -5,7 +5,21 @@
 #include "mcxt/layout/header.h"
 #include "mcxt/layout/methods.h"
 
-#define MCXT_CONTEXT_LIVE UINT32_C(0x6d637874)
+/**
+ * A live context's magic. Its low half differs between copies of the library that lay memory out
+ * differently, so that each takes only the contexts that it can work on.
+ */
+#define MCXT_CONTEXT_LIVE                                                                          \
+    (UINT32_C(0x6d630000) |                                                                        \
+     (uint16_t)(((MCXT_VERSION_MAJOR * 29 + MCXT_VERSION_MINOR) * 29 + MCXT_VERSION_PATCH) * 8 +   \
+                MCXT_VARIANT_NUMBER))
+
+/** What a context knows of its callbacks without following their links; see tree/callbacks.c. */
+typedef struct mcxt_callback_list {
+    uint32_t length;
+    uint32_t checksum;
+    struct mcxt_pointer_set *records; /* NULL while there are few */
+} mcxt_callback_list;
 
 typedef struct MemoryContextData {
     mcxt_fast_state fast;
@@ -53,6 +67,7 @@ typedef struct MemoryContextData {
     MemoryContext accountant; /* the nearest ancestor, or this context, that sums its subtree */
     size_t subtree_bytes;     /* in an accountant */
     size_t limit;
+    mcxt_callback_list callback_list;
     MCXT_DEBUG_STATE(mcxt_context_debug)
 } MemoryContextData;
 

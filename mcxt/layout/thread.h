@@ -1,4 +1,5 @@
-/* What each thread knows about contexts. It stays a few words, since plug-ins may have little room.
+/*
+ * What each thread knows about contexts. It stays a few words, since plug-ins may have little room.
  */
 #ifndef MCXT_LAYOUT_THREAD_H
 #define MCXT_LAYOUT_THREAD_H
@@ -12,6 +13,28 @@ typedef enum mcxt_refusal {
     MCXT_REFUSED_ADDRESS /* the source gave memory at an address that can't be used */
 } mcxt_refusal;
 
+typedef struct mcxt_hook_state {
+    mcxt_error_hook function;
+    void *arg;
+    mcxt_try_frame *inside; /* the innermost PG_TRY that it takes the place of */
+} mcxt_hook_state;
+
+/** The calls to the hook or the handler that may not have ended; see errors/handlers.c. */
+typedef struct mcxt_handler_calls {
+    const volatile struct mcxt_footprint *innermost;
+    unsigned count;
+} mcxt_handler_calls;
+
+/**
+ * All of a thread's state that describes functions on its stack. A recovery point starts with it.
+ */
+typedef struct mcxt_stack_state {
+    mcxt_try_frame *innermost_try;
+    MemoryContext in_callback;
+    mcxt_hook_state hook;
+    mcxt_handler_calls handler_calls;
+} mcxt_stack_state;
+
 typedef struct mcxt_thread_state {
     MemoryContext top;
     mcxt_try_frame *innermost_try;
@@ -20,6 +43,8 @@ typedef struct mcxt_thread_state {
     MemoryContext refused_by; /* the context whose limit that was */
     const void *caller;       /* in a debug variant: the code that last called the library */
     uint64_t last_stamp;
+    mcxt_hook_state hook;
+    mcxt_handler_calls handler_calls;
 } mcxt_thread_state;
 
 extern MCXT_HIDDEN MCXT_THREAD_LOCAL mcxt_thread_state mcxt_thread;

@@ -10,6 +10,7 @@
 /** A thread that holds one of these may take only those after it. */
 typedef enum mcxt_lock_name {
     MCXT_LOCK_CONCURRENT,
+    MCXT_LOCK_ERROR_SYSTEMS,
     MCXT_LOCK_SETUP,
     MCXT_LOCK_SAMPLES,
     MCXT_LOCK_QUARANTINES,
@@ -17,6 +18,7 @@ typedef enum mcxt_lock_name {
     MCXT_LOCK_HEAP,
     MCXT_LOCK_REGISTRY,
     MCXT_LOCK_TOOL,
+    MCXT_LOCK_MAPPINGS,
     MCXT_LOCK_COUNT
 } mcxt_lock_name;
 

@@ -1,6 +1,7 @@
 #include "mcxt/os/pages.h"
 
 #include "mcxt/base/probe.h"
+#include "mcxt/os/mappings.h"
 
 #if !MCXT_OS_WINDOWS
 #include <errno.h>
@@ -14,7 +15,7 @@ static void restore_errno(const int *saved) { errno = *saved; }
 
 size_t mcxt_os_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 
-void *mcxt_os_map(size_t size) {
+void *mcxt_os_map_lasting(size_t size) {
     KEEP_ERRNO;
     if (MCXT_REFUSED(MCXT_CALL_MAP, size))
         return NULL;
@@ -23,7 +24,7 @@ void *mcxt_os_map(size_t size) {
     return start != MAP_FAILED ? start : NULL;
 }
 
-bool mcxt_os_unmap(void *start, size_t size) {
+bool mcxt_os_unmap_lasting(void *start, size_t size) {
     KEEP_ERRNO;
     return !MCXT_REFUSED(MCXT_CALL_UNMAP, size) && MCXT_PROBED(munmap, start, size) == 0;
 }
@@ -47,7 +48,12 @@ void *mcxt_os_remap(void *start, size_t old_size, size_t size) {
     KEEP_ERRNO;
     if (MCXT_REFUSED(MCXT_CALL_REMAP, size))
         return NULL;
+    mcxt_mappings_remove(start, old_size);
     void *moved = MCXT_PROBED(mremap, start, old_size, size, MREMAP_MAYMOVE);
+    if (moved != MAP_FAILED)
+        mcxt_mappings_add(moved, size);
+    else
+        mcxt_mappings_add(start, old_size);
     return moved != MAP_FAILED ? moved : NULL;
 }
 

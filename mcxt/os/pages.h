@@ -24,6 +24,10 @@ void *mcxt_os_map(size_t size);
  */
 bool mcxt_os_unmap(void *start, size_t size);
 
+/** The same two, for memory that stays if this copy of the library is unloaded. */
+void *mcxt_os_map_lasting(size_t size);
+bool mcxt_os_unmap_lasting(void *start, size_t size);
+
 /** Gives up the memory behind pages, which stay mapped and become zeros. False means no change. */
 bool mcxt_os_discard(void *start, size_t size);
 

@@ -14,7 +14,7 @@
 /* It is the same on x86-64 and on Arm. */
 size_t mcxt_os_page_size(void) { return 4 * MCXT_KB; }
 
-void *mcxt_os_map(size_t size) {
+void *mcxt_os_map_lasting(size_t size) {
     if (MCXT_REFUSED(MCXT_CALL_MAP, size))
         return NULL;
     return VirtualAlloc(NULL, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
@@ -37,7 +37,7 @@ static bool is_wholly_decommitted(const char *allocation) {
 }
 
 /* It can't fail as a whole once a piece has gone. A piece that stays only wastes memory. */
-bool mcxt_os_unmap(void *start, size_t size) {
+bool mcxt_os_unmap_lasting(void *start, size_t size) {
     if (MCXT_REFUSED(MCXT_CALL_UNMAP, size))
         return false;
     for (char *at = start, *end = at + size; at < end;) {

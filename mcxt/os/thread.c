@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "mcxt/os/exit_hook.h"
+#include "mcxt/os/loader.h"
 #include "mcxt/os/platform.h"
 
 typedef void (*exit_function)(void);
@@ -14,12 +15,24 @@ void mcxt_at_thread_exit(mcxt_exit_step step, void (*function)(void)) {
     mcxt_hook_thread_exit();
 }
 
-void mcxt_run_exit_steps(void) {
-    for (int step = 0; step < MCXT_EXIT_STEPS; step++) {
+static void run_steps(int first, int end) {
+    for (int step = first; step < end; step++) {
         exit_function function = atomic_load(&exit_steps[step]);
         if (function != NULL)
             function();
     }
+}
+
+void mcxt_run_exit_steps(void) { run_steps(0, MCXT_EXIT_STEPS); }
+
+void mcxt_release_thread(void) { run_steps(MCXT_EXIT_CONTEXTS, MCXT_EXIT_STEPS); }
+
+bool mcxt_os_is_on_own_stack(const volatile void *address) {
+    static MCXT_THREAD_LOCAL uintptr_t bottom;
+    static MCXT_THREAD_LOCAL size_t size;
+    if (size == 0)
+        mcxt_os_stack_bounds(&bottom, &size);
+    return (uintptr_t)address - bottom < size;
 }
 
 #if !MCXT_OS_WINDOWS && !MCXT_OS_MACOS
@@ -44,6 +57,7 @@ static void on_exit_key(void *unused) {
     /* The destructors of keys made after ours have yet to run, and may use the thread's chunks. */
     if (!has_waited_a_round) {
         has_waited_a_round = true;
+        run_steps(MCXT_EXIT_STACK, MCXT_EXIT_STACK + 1);
         set_exit_key();
         return;
     }
@@ -60,7 +74,9 @@ void mcxt_hook_thread_exit(void) {
 }
 
 /* A plug-in that holds the static library may be unloaded. No thread may then call into it. */
-__attribute__((destructor)) static void delete_exit_key(void) {
+__attribute__((destructor(MCXT_FINISH_THREADS))) static void delete_exit_key(void) {
+    if (mcxt_os_is_unloading())
+        mcxt_release_thread();
     if (atomic_exchange(&has_exit_key, false))
         pthread_key_delete(exit_key);
 }

@@ -6,6 +6,7 @@
 
 /** The steps of a thread's exit, in order. */
 typedef enum mcxt_exit_step {
+    MCXT_EXIT_STACK, /* it also comes before the destructors of later keys */
     MCXT_EXIT_SEGMENTS,
     MCXT_EXIT_CONTEXTS,
     MCXT_EXIT_LANES,
@@ -19,6 +20,12 @@ typedef enum mcxt_exit_step {
  * with having nothing to do.
  */
 void mcxt_at_thread_exit(mcxt_exit_step step, void (*function)(void));
+
+/** Runs the steps from MCXT_EXIT_CONTEXTS now, for a thread that goes on. */
+void mcxt_release_thread(void);
+
+/** Whether an address lies in this thread's own stack, and not a fiber's. */
+bool mcxt_os_is_on_own_stack(const volatile void *address);
 
 /** Finds the lowest address and the size of this thread's stack. Both are 0 if it can't. */
 void mcxt_os_stack_bounds(uintptr_t *bottom, size_t *size);

@@ -158,18 +158,24 @@ bool mcxt_guard_examine_fault(const mcxt_fault *fault) {
     return true;
 }
 
+static void print_slot_history(const void *subject) {
+    const mcxt_guard_slot *slot = subject;
+    print_history(slot, slot->state);
+}
+
 void mcxt_guard_report_damage(const mcxt_guard_slot *slot, const char *address) {
     report_line line = {0};
     describe_access(&line, slot, bounds_bug(slot, address), "an earlier write", address);
     line.text[line.used] = '\0';
-    mcxt_fatal_begin(line.text);
-    print_history(slot, slot->state);
-    mcxt_fatal_end();
+    mcxt_fatal_report(&(mcxt_report){.bug = MCXT_BUG_OVERFLOW,
+                                     .address = address,
+                                     .message = line.text,
+                                     .explain = print_slot_history,
+                                     .subject = slot});
 }
 
 static void print_finding_history(const void *subject) {
-    const mcxt_guard_slot *slot = mcxt_guard_at(((const mcxt_finding *)subject)->chunk);
-    print_history(slot, slot->state);
+    print_slot_history(mcxt_guard_at(((const mcxt_finding *)subject)->chunk));
 }
 
 void mcxt_guard_explain(const mcxt_guard_slot *slot, const char *address, mcxt_finding *finding) {

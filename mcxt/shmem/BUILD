@@ -4,7 +4,10 @@ mcxt_layer(
     name = "shmem",
     srcs = glob(["*.c"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//mcxt:__pkg__"],
+    visibility = [
+        "//mcxt:__pkg__",
+        "//mcxt/hosts:__pkg__",
+    ],
     deps = [
         "//mcxt/base",
         "//mcxt/errors",

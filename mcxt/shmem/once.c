@@ -2,10 +2,10 @@
  * Running a structure's initialiser to its end exactly once, under a lock on its entry's first
  * byte.
  *
- * The lock ends however the initialiser does, with one exception: C can't see a longjmp pass, nor a
- * C++ exception unless it is compiled with -fexceptions. Such a jump leaves the lock held and our
- * PG_TRY open, until the program calls ShmemAbandonInitializers.
+ * The lock ends however the initialiser does, with one exception: C can't see a longjmp pass. That
+ * leaves the lock held and our PG_TRY open, until the program calls ShmemAbandonInitializers.
  */
+#include "mcxt/os/unwind.h"
 #include "mcxt/shmem/segment.h"
 
 #define ABANDON_ADVICE "call ShmemAbandonInitializers where that is caught"
@@ -19,7 +19,7 @@ typedef struct running_initializer {
     mcxt_try_frame *outer_try; /* the innermost one before that */
 } running_initializer;
 
-static size_t initializer_depth(void) {
+size_t mcxt_shmem_initializer_depth(void) {
     const running_initializer *running = mcxt_os_shared_note();
     return running != NULL ? running->depth : 0;
 }
@@ -39,7 +39,7 @@ static void close_abandoned_try(const running_initializer *running) {
 
 size_t ShmemAbandonInitializers(size_t keep) {
     size_t abandoned = 0;
-    for (; initializer_depth() > keep; abandoned++) {
+    for (; mcxt_shmem_initializer_depth() > keep; abandoned++) {
         close_abandoned_try(mcxt_os_shared_note());
         mcxt_os_shared_unlock();
     }
@@ -71,14 +71,14 @@ static bool refuse_in_initializer(const char *before, const char *subject, const
 }
 
 bool mcxt_shmem_outside_initializer(const char *operation) {
-    return initializer_depth() == 0 ||
+    return mcxt_shmem_initializer_depth() == 0 ||
            refuse_in_initializer("", operation,
                                  " called from the initializer of a shared data structure");
 }
 
 static bool lock_entry(ShmemSegment segment, const mcxt_shmem_struct *structure) {
     running_initializer running = {.outer = mcxt_os_shared_note(),
-                                   .depth = initializer_depth() + 1};
+                                   .depth = mcxt_shmem_initializer_depth() + 1};
     int error = mcxt_os_shared_lock(&segment->memory, structure->at, sizeof running);
     if (error == EALREADY)
         return refuse_in_initializer("data structure \"", structure->name,
@@ -86,6 +86,35 @@ static bool lock_entry(ShmemSegment segment, const mcxt_shmem_struct *structure)
     if (error == 0)
         *(running_initializer *)mcxt_os_shared_note() = running;
     return mcxt_shmem_did(segment, "lock", error);
+}
+
+typedef struct initializer_call {
+    const mcxt_shmem_initializer *initializer;
+    void *memory;
+    size_t size;
+    bool succeeded;
+} initializer_call;
+
+static void call_either_form(initializer_call *call) {
+    const mcxt_shmem_initializer *initializer = call->initializer;
+    if (initializer->plain != NULL)
+        initializer->plain(call->memory, call->size, initializer->arg);
+    call->succeeded = initializer->fallible == NULL ||
+                      initializer->fallible(call->memory, call->size, initializer->arg);
+}
+
+static void abandon_innermost(void) {
+    size_t depth = mcxt_shmem_initializer_depth();
+    if (depth != 0)
+        ShmemAbandonInitializers(depth - 1);
+}
+
+mcxt_personality mcxt_initializer_personality;
+MCXT_DEFINE_PERSONALITY(mcxt_initializer_personality, abandon_innermost)
+
+static MCXT_NOINLINE void call_abandoning_on_throw(void (*function)(initializer_call *),
+                                                   initializer_call *call) {
+    MCXT_CALL_WITH_PERSONALITY(mcxt_initializer_personality, function, call);
 }
 
 /* It has a frame of its own, below any that a caller at the old depth would reach. */
@@ -97,10 +126,9 @@ __attribute__((noinline)) static bool call_initializer(void *memory,
     running->frame = (uintptr_t)__builtin_frame_address(0);
     running->own_try = (uintptr_t)innermost_try_frame();
     running->outer_try = outer_try;
-    if (initializer->plain != NULL)
-        initializer->plain(memory, structure->size, initializer->arg);
-    if (initializer->fallible == NULL ||
-        initializer->fallible(memory, structure->size, initializer->arg))
+    initializer_call call = {initializer, memory, structure->size, false};
+    call_abandoning_on_throw(call_either_form, &call);
+    if (call.succeeded)
         return true;
     return MCXT_SHMEM_FAIL(MCXT_ERROR_USER, "the initializer of data structure \"%s\" failed",
                            structure->name);
@@ -124,14 +152,14 @@ static bool run_initializer(void *memory, const mcxt_shmem_struct *structure,
 /* This releases our own lock, and any that a jump out of an inner initialiser has left. */
 static void unlock_down_to(const size_t *depth) {
     int error = errno;
-    while (initializer_depth() > *depth)
+    while (mcxt_shmem_initializer_depth() > *depth)
         mcxt_os_shared_unlock();
     errno = error;
 }
 
 bool mcxt_shmem_initialize(ShmemSegment segment, const mcxt_shmem_struct *structure, bool *found,
                            mcxt_shmem_initializer initializer) {
-    __attribute__((cleanup(unlock_down_to))) size_t depth = initializer_depth();
+    __attribute__((cleanup(unlock_down_to))) size_t depth = mcxt_shmem_initializer_depth();
     if (!lock_entry(segment, structure))
         return false;
     _Atomic uint32_t *state = &mcxt_shmem_entry_at(segment, structure->at)->state;
@@ -145,7 +173,7 @@ bool mcxt_shmem_initialize(ShmemSegment segment, const mcxt_shmem_struct *struct
         memset(memory, 0, structure->size);
     if (!run_initializer(memory, structure, &initializer))
         return false;
-    if (initializer_depth() > depth) {
+    if (mcxt_shmem_initializer_depth() > depth) {
         atomic_store(state, MCXT_SHMEM_READY);
         return true;
     }

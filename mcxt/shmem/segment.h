@@ -157,6 +157,9 @@ void *mcxt_shmem_obtain(ShmemSegment segment, const char *name, size_t size, boo
 bool mcxt_shmem_initialize(ShmemSegment segment, const mcxt_shmem_struct *structure, bool *found,
                            mcxt_shmem_initializer initializer);
 
+/** How many initialisers this thread is inside. */
+size_t mcxt_shmem_initializer_depth(void);
+
 /** Fails inside an initialiser, whose lock the closing of a file could drop. */
 bool mcxt_shmem_outside_initializer(const char *operation);
 

@@ -20,7 +20,8 @@ typedef bool (*mcxt_block_test)(mcxt_block *block, void *arg);
 
 /**
  * The innermost block that holds an address and passes the test, which may be NULL. A buffer may be
- * a chunk of another context, so there can be several.
+ * a chunk of another context, so there can be several. The block may belong to another copy of the
+ * library in the process.
  */
 mcxt_block *mcxt_block_search(const void *address, mcxt_block_test test, void *arg);
 

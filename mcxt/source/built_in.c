@@ -57,13 +57,15 @@ static void give_to_malloc(void *unused, void *block, size_t size) {
     free(block);
 }
 
-mcxt_source mcxt_heap_source = {.largest_block = LARGEST_BUILT_IN_BLOCK};
+mcxt_source mcxt_heap_source = {.largest_block = LARGEST_BUILT_IN_BLOCK,
+                                .giving = &mcxt_own_giving};
 
 mcxt_source mcxt_malloc_source = {
     .supply = {allocate_by_malloc, give_to_malloc, MALLOC_IS_ALIGNED ? resize_by_realloc : NULL,
                NULL},
     /* A sanitizer's malloc would map a larger block afresh each time. */
     .largest_block = MCXT_HAS_SANITIZER ? 64 * MCXT_KB : LARGEST_BUILT_IN_BLOCK,
+    .giving = &mcxt_own_giving,
 };
 
 static _Atomic(mcxt_source *) default_source;

@@ -29,6 +29,10 @@ mcxt_block *mcxt_source_borrow(void *memory, size_t size) {
 }
 
 void mcxt_source_return_borrowed(mcxt_block *block) {
+    if (MCXT_UNLIKELY(!mcxt_source_is_own(block->context->source))) {
+        block->context->source->giving->return_borrowed(block);
+        return;
+    }
     block->context = NULL;
     block->stamp = 0;
     mcxt_registry_remove(block);
@@ -55,9 +59,15 @@ void mcxt_source_give_slowly(mcxt_source *source, mcxt_block *block) {
         mcxt_heap_block_give(block);
         return;
     }
+    if (MCXT_UNLIKELY(!mcxt_source_is_own(source))) {
+        source->giving->give(source, block);
+        return;
+    }
     mcxt_registry_remove(block);
     source->supply.free(source->supply.arg, block, block->size);
 }
+
+const mcxt_giving mcxt_own_giving = {mcxt_source_give_slowly, mcxt_source_return_borrowed};
 
 /* The gap after the header keeps a short underrun away from it. */
 static char *large_start(mcxt_block *block, size_t alignment) {
@@ -136,11 +146,21 @@ mcxt_source *mcxt_source_create(const MemoryContextOptions *options) {
     mcxt_tool_header_created(source, sizeof *source);
     memset(source, 0, sizeof *source);
     source->supply = supply;
+    source->giving = &mcxt_own_giving;
     atomic_init(&source->users, 1);
     source->is_buffer = options->source == NULL;
     source->largest_block =
         (uint32_t)mcxt_min(MCXT_MAX_BLOCK_SIZE,
                            source->is_buffer ? options->buffer_size / BLOCKS_PER_BUFFER : SIZE_MAX);
+    return source;
+}
+
+mcxt_source *mcxt_source_adopt(const mcxt_source *other) {
+    mcxt_source *source = mcxt_source_create(&(MemoryContextOptions){.source = &other->supply});
+    if (source != NULL) {
+        source->is_buffer = other->is_buffer;
+        source->largest_block = other->largest_block;
+    }
     return source;
 }
 

@@ -8,11 +8,20 @@
 #include "mcxt/layout/context.h"
 #include "mcxt/source/heap_blocks.h"
 
+/** How a copy of the library takes back its blocks, for the other copies in the process. */
+typedef struct mcxt_giving {
+    void (*give)(struct mcxt_source *source, mcxt_block *block);
+    void (*return_borrowed)(mcxt_block *block);
+} mcxt_giving;
+
+extern MCXT_HIDDEN const mcxt_giving mcxt_own_giving;
+
 typedef struct mcxt_source {
     MemoryBlockSource supply; /* not used by the heap */
     atomic_size_t users;      /* 0 in the two sources that are never destroyed */
     uint32_t largest_block;   /* that contexts should grow to */
     bool is_buffer;
+    const mcxt_giving *giving; /* of the copy of the library whose map has its blocks */
     MCXT_DEBUG_STATE(mcxt_source_debug)
 } mcxt_source;
 
@@ -24,6 +33,14 @@ mcxt_source *mcxt_default_source(void);
 
 /** Makes the source that the options name, with one user. NULL if its memory is refused. */
 mcxt_source *mcxt_source_create(const MemoryContextOptions *options);
+/** Only a source's own copy of the library may take blocks from it. Any may give them back. */
+static inline bool mcxt_source_is_own(const mcxt_source *source) {
+    return source->giving == &mcxt_own_giving;
+}
+
+/** Makes a source, with one user, that draws on the supply of another copy's. NULL if refused. */
+mcxt_source *mcxt_source_adopt(const mcxt_source *other);
+
 /** Frees a source that has no block out. */
 void mcxt_source_destroy(mcxt_source *source);
 

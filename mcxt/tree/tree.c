@@ -19,7 +19,8 @@ void mcxt_refuse_context(MemoryContext context, const char *operation) {
     if (finding.has_path)
         mcxt_fatal("detected use of deleted memory context \"%s\" %p by %s",
                    mcxt_path_text(&finding.path), (void *)context, operation);
-    mcxt_fatal("detected use of deleted memory context %p by %s, or it never was a context",
+    mcxt_fatal("detected use of deleted memory context %p by %s, or it never was a context, "
+               "or it belongs to a copy of mcxt of another version or variant",
                (void *)context, operation);
 }
 

@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 
 #include "mcxt/layout/thread.h"
+#include "mcxt/source/source.h"
 #include "mcxt/tree/tree.h"
 #include "mcxt/watchers/watchers.h"
 
@@ -17,6 +18,9 @@ static MCXT_THREAD_LOCAL failure_plan thread_plan;
 static _Atomic uint32_t plans_made;
 
 static void follow_plan(MemoryContext context, uint32_t number) {
+    /* Another copy of the library keeps its contexts' methods. */
+    if (!mcxt_source_is_own(context->source))
+        return;
     context->failure_plan = number;
     mcxt_set_watcher(context, MCXT_WATCHER_FAILURE, number != 0);
 }

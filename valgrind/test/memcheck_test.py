@@ -11,7 +11,7 @@ from cases import MEMCHECK, PROGRAM, CaseTest, main, require, run
 
 EVENTS = ("pfree", "repalloc", "reset", "delete")
 # The test's own functions, and the inline ones of the header that they call.
-USER_FILES = r"\((planted\.c|cases\.c|alloc\.h|cursor\.h):"
+USER_FILES = r"\((planted\.c|cases\.c|alloc\.h|cursor\.h|inline\.h):"
 
 
 def stacks(text):

@@ -7,7 +7,10 @@ filegroup(
         "consumer.c",
         "support.py",
     ],
-    visibility = ["//ci/compat:__pkg__"],
+    visibility = [
+        "//ci/compat:__pkg__",
+        "//mcxt/test/postgres:__pkg__",
+    ],
 )
 
 mcxt_binary(
@@ -52,6 +55,11 @@ sh_test(
             "pg_query.c",
             "unload.c",
             "//:MODULE.bazel",
+            "//ci/package:install",
+        ],
+        "plugins_test": glob(["plugins/*"]) + [
+            "//:docs/hosts.md",
+            "//ci/package:dist",
             "//ci/package:install",
         ],
         "symbols_test": [

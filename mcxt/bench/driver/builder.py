@@ -82,7 +82,8 @@ class _Makefile:
     def library(self, library: Library) -> list[str]:
         tree = self.tree(library.root)
         flags = (*_LIBRARY_FLAGS, *library.flags, f"-I{tree}", f"-I{tree}/mcxt/include")
-        flags += ("-fPIC", "-fno-semantic-interposition") if library.shared else ()
+        if library.shared:
+            flags += ("-fPIC", "-fno-semantic-interposition", "-DMCXT_SHARED_LIBRARY")
         sources = [f"{tree}/{source}" for source in _library_sources(library)]
         objects = [self.compile(library.compiler, flags, source) for source in sources]
         if not library.shared:
@@ -91,7 +92,7 @@ class _Makefile:
             library.compiler,
             "-shared",
             "-pthread",
-            "-Wl,-Bsymbolic-functions",
+            "-Wl,-Bsymbolic",
             *library.flags,
         )
         return [self.add("libmcxt.so", command, objects)]

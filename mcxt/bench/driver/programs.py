@@ -61,12 +61,13 @@ _PARSER = Bundle(
         ),
     ),
 )
+_POSTGRES_HEADER = "mcxt/include/mcxt/postgres.h"
 _STOCK_PARSER = replace(_PARSER, patterns=(*_PARSER.patterns, "src/pg_query.c"))
 _PARSER_ON_MCXT = (
     replace(
         _PARSER,
         excluded="src/postgres/*_mmgr_*.c",
-        flags=(*_PARSER.flags, "-include", "mcxt/bench/pg_query/on_mcxt.h"),
+        flags=(*_PARSER.flags, "-include", "mcxt/postgres.h"),
     ),
     Bundle(ROOT, ("mcxt/bench/pg_query/on_mcxt.c",), flags=_PG_QUERY.flags),
 )
@@ -84,6 +85,8 @@ def _libpg_query(subject: Subject) -> Comparison:
     columns: dict[str, Ways] = {
         name: (replace(ways[0], bundles=_PARSER_ON_MCXT),)
         for name, ways in subject.columns().items()
+        # Version 0.1 lacks the header.
+        if ways[0].library and (ways[0].library.root / _POSTGRES_HEADER).exists()
     }
     columns[STOCK] = (Allocator(STOCK, "", bundles=(_STOCK_PARSER,)),)
     rows = [replace(row("libpg_query, ms", columns, _RAW_PARSE), unit=_UNITS["ms"])]

@@ -1,6 +1,7 @@
 /*
- * Stands in for libpg_query's pg_query.c, which reaches into PostgreSQL's allocator. It has what
- * the benchmark needs: an error in mcxt ends the process, and does not become PostgreSQL's error.
+ * Stands in for libpg_query's pg_query.c, one function of which reaches into PostgreSQL's
+ * allocator. It has what the benchmark needs, so that the package's source is compiled with no
+ * edit.
  */
 #include <mcxt/mcxt.h>
 #include <pg_query.h>
@@ -11,13 +12,11 @@ enum { ENCODING_UTF8 = 6 };
 
 void SetDatabaseEncoding(int encoding);
 
-_Thread_local MemoryContext ErrorContext;
-
 MemoryContext pg_query_enter_memory_context(void) {
-    if (ErrorContext == NULL) {
-        ErrorContext = AllocSetContextCreate(TopMemoryContext, "ErrorContext", 8192, 8192, 8192);
+    static _Thread_local bool has_encoding;
+    if (!has_encoding)
         SetDatabaseEncoding(ENCODING_UTF8);
-    }
+    has_encoding = true;
     MemoryContext call =
         AllocSetContextCreate(TopMemoryContext, "pg_query", ALLOCSET_DEFAULT_SIZES);
     MemoryContextSwitchTo(call);

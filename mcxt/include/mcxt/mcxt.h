@@ -33,6 +33,7 @@
 #include "api/process.h"
 #include "api/debug.h"
 #include "api/baseline.h"
+#include "api/host.h"
 #include "api/shmem.h"
 #include "api/exported.h"
 #include "api/fast_path.h"

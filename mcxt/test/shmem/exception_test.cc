@@ -1,6 +1,4 @@
 // A C++ exception out of an initialiser.
-#include <cstdlib>
-#include <cstring>
 #include <stdexcept>
 
 #include <mcxt/mcxt.h>
@@ -36,12 +34,12 @@ void catch_then_raise(ShmemSegment segment) {
 
 } // namespace
 
-TEST(an_exception_needs_abandoning_unless_the_library_is_built_for_exceptions) {
-    const char *build = std::getenv("MCXT_BUILD");
-    bool library_sees_exceptions = build != nullptr && std::strcmp(build, "probes") == 0;
+TEST(an_exception_unlocks_the_structure_as_it_passes) {
     ShmemSegment segment = ShmemCreate(nullptr, MB, nullptr);
     ASSERT_RAISES(MCXT_ERROR_USER, "for the outer PG_TRY", catch_then_raise(segment));
-    assert_int_equal(abandoned, library_sees_exceptions ? 0 : 1);
+#ifdef __ELF__
+    assert_int_equal(abandoned, 0);
+#endif
     assert_non_null(run_in_thread(obtain, segment));
     ShmemDetach(segment);
 }

@@ -59,6 +59,14 @@ MCXT_INLINE size_t add_size(size_t a, size_t b);
 /** Returns a * b, or raises an error if that overflows. */
 MCXT_INLINE size_t mul_size(size_t a, size_t b);
 
+/** palloc, palloc0 and palloc_extended of a * b bytes. A product that overflows is an error. */
+#define palloc_mul(a, b) palloc(mul_size(a, b))
+#define palloc0_mul(a, b) palloc0(mul_size(a, b))
+#define palloc_mul_extended(a, b, flags) palloc_extended(mul_size(a, b), flags)
+
+/** Whether each of these bytes is zero. */
+MCXT_INLINE bool pg_memory_is_all_zeros(const void *start, size_t size);
+
 /** Allocates one object of a type, with the type's alignment. */
 #define palloc_object(type) ((type *)mcxt_alloc_typed(sizeof(type), MCXT_ALIGNOF(type), 0))
 /** As palloc_object, zeroed. */
@@ -71,5 +79,8 @@ MCXT_INLINE size_t mul_size(size_t a, size_t b);
 #define palloc0_array(type, count)                                                                 \
     ((type *)mcxt_alloc_typed(mcxt_array_size(sizeof(type), count), MCXT_ALIGNOF(type),            \
                               MCXT_ALLOC_ZERO))
+/** As palloc_array, with MCXT_ALLOC_ flags. */
+#define palloc_array_extended(type, count, flags)                                                  \
+    ((type *)mcxt_alloc_typed(mcxt_array_size(sizeof(type), count), MCXT_ALIGNOF(type), flags))
 
 #endif

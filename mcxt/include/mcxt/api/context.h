@@ -20,7 +20,7 @@ MCXT_INLINE MemoryContext MemoryContextSwitchTo(MemoryContext context);
 
 /** Makes a context current until the enclosing block is left, by any means but a longjmp. */
 #define MCXT_SCOPED_SWITCH(context)                                                                \
-    const MemoryContext MCXT_SCOPE_NAME(__COUNTER__)                                               \
+    const volatile MemoryContext MCXT_SCOPE_NAME(__COUNTER__)                                      \
         __attribute__((cleanup(mcxt_switch_back), unused)) = MemoryContextSwitchTo(context)
 
 /** Deletes the context's children, runs its callbacks, and frees all its chunks. */
@@ -43,6 +43,9 @@ MCXT_API void MemoryContextDeleteChildren(MemoryContext context);
  * cycle is an error; so is a move that would break a limit above the new place.
  */
 MCXT_API void MemoryContextSetParent(MemoryContext context, MemoryContext parent);
+
+/** The same, but returns false, with nothing moved, on failure; mcxt_error_message says why. */
+MCXT_API bool MemoryContextTrySetParent(MemoryContext context, MemoryContext parent);
 
 /** The context's parent, or NULL. */
 MCXT_API MemoryContext MemoryContextGetParent(MemoryContext context);
@@ -78,7 +81,8 @@ typedef struct MemoryContextCallback {
 
 /**
  * Runs the callback once, at the context's next reset or delete: children first, newest first. If
- * it raises an error, that operation stops there, and every remaining context is still valid.
+ * it raises an error or throws, that operation stops there, and every remaining context is still
+ * valid. Registering a record that the context already has is an error.
  */
 MCXT_API void MemoryContextRegisterResetCallback(MemoryContext context,
                                                  MemoryContextCallback *callback);

@@ -27,6 +27,9 @@
 #define ALLOCSET_START_SMALL_SIZES                                                                 \
     ALLOCSET_SMALL_MINSIZE, ALLOCSET_SMALL_INITSIZE, ALLOCSET_DEFAULT_MAXSIZE
 
+/** PostgreSQL's size from which a chunk has a block of its own. Here it promises nothing. */
+#define ALLOCSET_SEPARATE_THRESHOLD 8192
+
 /** Block sizes for a Slab. */
 #define SLAB_DEFAULT_BLOCK_SIZE ((size_t)8 * 1024)
 #define SLAB_LARGE_BLOCK_SIZE ((size_t)8 * 1024 * 1024)
@@ -39,6 +42,9 @@
 MCXT_API MemoryContext AllocSetContextCreate(MemoryContext parent, const char *name,
                                              size_t min_context_size, size_t init_block_size,
                                              size_t max_block_size);
+
+/** PostgreSQL's name for the same, when the context's name is not a constant. */
+#define AllocSetContextCreateInternal AllocSetContextCreate
 
 /** Creates a context for chunks that are freed in about the order of their allocation. */
 MCXT_API MemoryContext GenerationContextCreate(MemoryContext parent, const char *name,

@@ -39,7 +39,10 @@ MCXT_API void mcxt_raise(int code, const char *format, ...) MCXT_NORETURN MCXT_P
 /** Raises this thread's last error again; the function behind PG_RE_THROW. */
 MCXT_API void mcxt_rethrow(void) MCXT_NORETURN;
 
-/** Receives an error that no PG_TRY catches. It may exit, jump or throw; if it returns, abort. */
+/**
+ * Receives an error that no PG_TRY or hook takes. It may exit, jump or throw. If it returns, or
+ * keeps raising errors itself, the program aborts.
+ */
 typedef void (*mcxt_error_handler)(int code, const char *message);
 
 /** Sets the handler for all threads and returns the old one. NULL is the default handler. */

@@ -12,8 +12,13 @@
 
 #include "types.h"
 
-/* glibc's default model costs a call in a shared library. musl can't dlopen this model. */
-#ifdef __GLIBC__
+/*
+ * The default model costs a call in a shared library. This one does not, but it puts all the
+ * thread-locals of the file that defines the variable in the 1.6 KB that glibc keeps for everything
+ * that dlopen loads. So a plug-in must ask for it. musl can't dlopen this model.
+ */
+#if defined(__GLIBC__) && (!defined(__PIC__) || defined(__PIE__) || defined(MCXT_STATIC_TLS) ||    \
+                           defined(MCXT_SHARED_LIBRARY))
 #define MCXT_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #else
 #define MCXT_THREAD_LOCAL __thread

@@ -7,8 +7,10 @@
 #include "alloc.h"
 #include "context.h"
 #include "cursor.h"
+#include "error.h"
 #include "exported.h"
 #include "fast_path.h"
+#include "host.h"
 
 MCXT_INLINE void *palloc(size_t size) {
     MCXT_FAST_OR(mcxt_current_context, size, 0, mcxt_palloc(size));
@@ -53,6 +55,11 @@ MCXT_INLINE size_t mul_size(size_t a, size_t b) {
     return MCXT_UNLIKELY(__builtin_mul_overflow(a, b, &product)) ? mcxt_mul_size(a, b) : product;
 }
 
+MCXT_INLINE bool pg_memory_is_all_zeros(const void *start, size_t size) {
+    const char *bytes = (const char *)start;
+    return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
 /* mul_size for a count that may be wider than size_t, and must not be cut down to one. */
 MCXT_INLINE size_t mcxt_array_size(size_t element_size, uintmax_t count) {
     return mul_size(element_size, count == (size_t)count ? (size_t)count : SIZE_MAX);
@@ -67,11 +74,20 @@ MCXT_INLINE void *mcxt_alloc_typed(size_t size, size_t alignment, int flags) {
 MCXT_API void *mcxt_repalloc0_aligned(void *pointer, size_t old_size, size_t size,
                                       size_t alignment) MCXT_MUST_USE;
 
+/* The address of mcxt_current_context, in a way that a compiler can't keep across a call. */
+MCXT_API MemoryContext *mcxt_current_address(void);
+
+#ifdef MCXT_NO_INLINE
+#define MCXT_CURRENT (*mcxt_current_address())
+#else
+#define MCXT_CURRENT mcxt_current_context
+#endif
+
 /* The address of the current context, once there is one. */
 MCXT_INLINE MemoryContext *mcxt_current_slot(void) {
-    if (MCXT_UNLIKELY(mcxt_current_context == NULL))
+    if (MCXT_UNLIKELY(MCXT_CURRENT == NULL))
         (void)mcxt_GetCurrentMemoryContext();
-    return &mcxt_current_context;
+    return &MCXT_CURRENT;
 }
 
 MCXT_INLINE MemoryContext MemoryContextSwitchTo(MemoryContext context) {
@@ -84,8 +100,11 @@ MCXT_INLINE MemoryContext MemoryContextSwitchTo(MemoryContext context) {
 #endif
 }
 
-/* The body of MCXT_SCOPED_SWITCH. */
-MCXT_INLINE void mcxt_switch_back(const MemoryContext *old) { mcxt_current_context = *old; }
+/*
+ * The body of MCXT_SCOPED_SWITCH. Its variable is volatile because gcc supposes that any call in a
+ * function may jump to its PG_TRY, and would warn that a plain one may not be set by then.
+ */
+MCXT_INLINE void mcxt_switch_back(const volatile MemoryContext *old) { MCXT_CURRENT = *old; }
 #define MCXT_JOIN(a, b) a##b
 #define MCXT_SCOPE_NAME(number) MCXT_JOIN(mcxt_scope_, number)
 
@@ -114,12 +133,32 @@ typedef struct mcxt_try_frame {
     MemoryContext current;
     MemoryContext in_callback;
     volatile bool must_rethrow;
+    uint16_t seal; /* in what is padding to a program built against 0.1 */
 } mcxt_try_frame;
 
 /* Makes the frame the innermost. */
 MCXT_API void mcxt_try_enter(mcxt_try_frame *frame);
 /* Makes the frame's outer one the innermost. Repeating it is harmless. */
 MCXT_API void mcxt_try_leave(mcxt_try_frame *frame);
+
+/*
+ * For postgres.h: an error system with handlers of its own. The first function gives the recovery
+ * point of this thread's innermost one, or NULL. The second raises an error in it, if it can.
+ */
+typedef struct mcxt_error_system {
+    const mcxt_recovery_point *(*innermost_handler)(void);
+    mcxt_error_handler report;
+    struct mcxt_error_system *next;
+} mcxt_error_system;
+
+/* The record starts as zeros. Repeating either call is harmless. */
+MCXT_API void mcxt_add_error_system(mcxt_error_system *system,
+                                    const mcxt_recovery_point *(*innermost_handler)(void),
+                                    mcxt_error_handler report);
+MCXT_API void mcxt_remove_error_system(mcxt_error_system *system);
+
+/* For postgres.h: the address of this thread's ErrorContext, which it makes if there is none. */
+MCXT_API MemoryContext *mcxt_error_context_slot(void);
 
 /* A chunk, and the end of the slice that it starts. */
 typedef struct mcxt_slice {

@@ -36,12 +36,21 @@ MCXT_API void *repalloc_aligned(void *pointer, size_t size, size_t alignment,
 MCXT_API void *MemoryContextRealloc(MemoryContext context, void *pointer,
                                     size_t size) MCXT_MUST_USE;
 
+/** repalloc and repalloc_extended to a * b bytes. A product that overflows is an error. */
+#define repalloc_mul(pointer, a, b) repalloc(pointer, mul_size(a, b))
+#define repalloc_mul_extended(pointer, a, b, flags)                                                \
+    repalloc_extended(pointer, mul_size(a, b), flags)
+
 /** Resizes an array. A count that overflows is an error. */
 #define repalloc_array(pointer, type, count)                                                       \
     ((type *)(MCXT_ALIGNOF(type) <= 8                                                              \
                   ? repalloc(pointer, mcxt_array_size(sizeof(type), count))                        \
                   : repalloc_aligned(pointer, mcxt_array_size(sizeof(type), count),                \
                                      MCXT_ALIGNOF(type), 0)))
+/** The same, with MCXT_ALLOC_ flags. */
+#define repalloc_array_extended(pointer, type, count, flags)                                       \
+    ((type *)repalloc_aligned(pointer, mcxt_array_size(sizeof(type), count), MCXT_ALIGNOF(type),   \
+                              flags))
 /** Grows an array of old_count elements, and zeroes the new ones. */
 #define repalloc0_array(pointer, type, old_count, count)                                           \
     ((type *)mcxt_repalloc0_aligned(pointer, mcxt_array_size(sizeof(type), old_count),             \

@@ -84,8 +84,8 @@ MCXT_API void *ShmemSegmentInitStruct(ShmemSegment segment, const char *name, si
 
 /**
  * Fills in a zeroed structure. It may allocate and initialise other structures, but not create,
- * attach or detach a segment. It may return, raise an mcxt error or end its thread; after a C++
- * exception or a longjmp out of it, call ShmemAbandonInitializers.
+ * attach or detach a segment. It may return, raise an mcxt error, throw or end its thread; after a
+ * longjmp out of it, call mcxt_recover or ShmemAbandonInitializers.
  */
 typedef void (*ShmemInitializer)(void *structure, size_t size, void *arg);
 
@@ -97,7 +97,7 @@ MCXT_API void *ShmemSegmentInitStructWith(ShmemSegment segment, const char *name
                                           ShmemInitializer initialize, void *arg);
 
 /**
- * Unlocks the structures whose initialisers this thread has left by a C++ exception or a longjmp,
+ * Unlocks the structures whose initialisers this thread has left by a longjmp,
  * so that the next caller starts afresh. Call it where the jump lands, before anything else of
  * mcxt's. keep is the number of initialisers that the caller is still inside, usually 0. Returns
  * how many it abandoned, which may be none.

@@ -25,8 +25,19 @@
 #define MCXT_GCC_FOR_WINDOWS 0
 #endif
 
-/* What a shared library exports. A program needs no declaration to import a function. */
-#if !MCXT_FOR_WINDOWS
+#if defined(MCXT_PREFIX) && !defined(MCXT_PREFIXED)
+#error "MCXT_PREFIX needs the mcxt.h and mcxt.c of the release archive"
+#endif
+
+/*
+ * What a shared library exports. A program needs no declaration to import a function. A linked-in
+ * copy keeps its file's calls to itself, or the loader could bind some of them to another copy.
+ */
+#if !MCXT_FOR_WINDOWS && defined(MCXT_HIDE_SYMBOLS)
+#define MCXT_VISIBILITY __attribute__((visibility("hidden")))
+#elif defined(__ELF__) && defined(MCXT_STATIC_LIBRARY)
+#define MCXT_VISIBILITY __attribute__((visibility("protected")))
+#elif !MCXT_FOR_WINDOWS
 #define MCXT_VISIBILITY __attribute__((visibility("default")))
 #elif defined(MCXT_SHARED_LIBRARY)
 #define MCXT_VISIBILITY __attribute__((dllexport))
@@ -72,6 +83,8 @@ typedef struct MemoryContextData *MemoryContext;
 #define MaxAllocSize ((size_t)0x3fffffff)
 /** The largest request with MCXT_ALLOC_HUGE. */
 #define MaxAllocHugeSize (SIZE_MAX / 2)
+/** A size that no allocation accepts. */
+#define InvalidAllocSize SIZE_MAX
 /** Whether palloc accepts this size. */
 #define AllocSizeIsValid(size) ((uintmax_t)(size) <= MaxAllocSize)
 /** Whether MemoryContextAllocHuge accepts this size. */
