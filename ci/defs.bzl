@@ -3,15 +3,17 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load("//ci/toolchain:in_build.bzl", "in_build", "in_build_test")
 load(":builds.bzl", _CROSS_BUILDS = "CROSS_BUILDS", _UNIT_BUILDS = "UNIT_BUILDS")
+load(":library.bzl", "joinable_sources")
 
 CROSS_BUILDS = _CROSS_BUILDS
 UNIT_BUILDS = _UNIT_BUILDS
 
-def mcxt_library(name, local_defines = [], **kwargs):
+def mcxt_library(name, joined_srcs = [], local_defines = [], **kwargs):
     """Code shared by tests or programs, compiled in the build of whatever depends on it.
 
     Args:
       name: the target's name.
+      joined_srcs: in place of srcs, C files that may be compiled as one.
       local_defines: defines beside _GNU_SOURCE.
       **kwargs: as for cc_library.
     """
@@ -19,7 +21,7 @@ def mcxt_library(name, local_defines = [], **kwargs):
         name = name,
         local_defines = ["_GNU_SOURCE"] + local_defines,
         linkstatic = True,
-        **kwargs
+        **dict(kwargs, **joinable_sources(name, joined_srcs))
     )
 
 def mcxt_binary(name, builds = [], local_defines = [], tags = [], **kwargs):

@@ -17,10 +17,6 @@ LAYOUTS = [
 
 mcxt_library(
     name = "harness",
-    srcs = glob(
-        ["harness/*.c"],
-        exclude = ["harness/mutator.c"],
-    ),
     hdrs = glob(["harness/*.h"]),
     deps = [
         "//mcxt",
@@ -29,6 +25,10 @@ mcxt_library(
         "//mcxt/kinds",
         "//mcxt/sampling",
     ],
+    joined_srcs = glob(
+        ["harness/*.c"],
+        exclude = ["harness/mutator.c"],
+    ),
 )
 
 mcxt_library(

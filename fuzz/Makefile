@@ -2,9 +2,10 @@
 # from the repository's root, with OSS-Fuzz's variables set.
 
 TARGETS := paths tree failure misuse threads
-LIBRARY := $(filter-out mcxt/bench/% mcxt/examples/% mcxt/test/%,$(wildcard mcxt/*/*.c mcxt/*/*/*.c))
-LIBRARY += $(wildcard sanitizers/*.c)
-HARNESS := $(filter-out %/mutator.c,$(wildcard fuzz/harness/*.c))
+SOURCES := $(filter-out mcxt/bench/% mcxt/examples/% mcxt/test/%,$(wildcard mcxt/*/*.c mcxt/*/*/*.c))
+# A folder's files are compiled as one, which takes half the time.
+LIBRARY := $(addsuffix joined.c,$(sort $(dir $(SOURCES))) sanitizers/)
+HARNESS := fuzz/harness/joined.c
 STRESS := $(wildcard mcxt/test/concurrent/*.c) $(addprefix mcxt/test/,entry_points.c harness.c support.c)
 FLAGS := -std=c11 -D_GNU_SOURCE -DMCXT_PATH_PROBES -I. -Imcxt/include -pthread -MMD
 
@@ -19,11 +20,19 @@ endif
 .SECONDARY:
 fuzzers: $(foreach target,$(TARGETS),$(OUT)/$(target) $(OUT)/$(target)_checking)
 
+$(WORK)/joined/%/joined.c:
+	@mkdir -p $(@D)
+	printf '#include "%s"\n' $(filter-out %/mutator.c,$(wildcard $*/*.c)) >$@
+
 # layout NAME, SUFFIX, FLAGS: the rules for one layout of the library.
 define layout
 $(1)_OBJECTS := $(patsubst %.c,$(WORK)/$(1)/%.o,$(LIBRARY) $(HARNESS))
 
 $(WORK)/$(1)/%.o: %.c
+	@mkdir -p $$(@D)
+	$$(CC) $$(CFLAGS) $(FLAGS) $(3) -c $$< -o $$@
+
+$(WORK)/$(1)/%/joined.o: $(WORK)/joined/%/joined.c
 	@mkdir -p $$(@D)
 	$$(CC) $$(CFLAGS) $(FLAGS) $(3) -c $$< -o $$@
 

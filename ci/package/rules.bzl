@@ -6,8 +6,8 @@ _SourcesInfo = provider("The source files of a library and all it depends on.", 
 
 def _sources_aspect_impl(_target, ctx):
     own = []
-    for name in ["srcs", "hdrs", "textual_hdrs"]:
-        own += getattr(ctx.rule.files, name, [])
+    for name in ["srcs", "textual_hdrs", "hdrs"]:
+        own += [file for file in getattr(ctx.rule.files, name, []) if file.is_source]
     below = [dep[_SourcesInfo].files for dep in getattr(ctx.rule.attr, "deps", [])]
     return [_SourcesInfo(files = depset(own, transitive = below, order = "postorder"))]
 

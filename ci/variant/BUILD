@@ -6,3 +6,9 @@ choice_flag(
     name = "variant",
     values = VARIANTS.keys(),
 )
+
+# See joinable_sources in ci/library.bzl.
+config_setting(
+    name = "joins",
+    define_values = {"mcxt_join": "1"},
+)

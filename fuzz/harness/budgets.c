@@ -1,7 +1,8 @@
 /*
- * The operation that fills a budget to the brim, in contexts of its own. Most of a limit or a
+ * The operations that fill a budget to the brim, in contexts of their own. Most of a limit or a
  * buffer must be usable, whatever sizes have been there before.
  */
+#include "fuzz/harness/budget_scenes.h"
 #include "fuzz/harness/run.h"
 
 typedef enum Scene { SAME_CONTEXT, SURVIVORS, SIBLING, ARRAY, SCENES } Scene;
@@ -88,4 +89,24 @@ void op_fill_budget(Operation *op) {
     STEP(MemoryContextCheck(contexts[SPARE_CONTEXT]));
     STEP(MemoryContextDelete(contexts[SPARE_CONTEXT]));
     run.work += 1 << 20;
+}
+
+void op_spill(Operation *op) {
+    arg.choice = op->subject % (MCXT_KIND_CONCURRENT + 1);
+    arg.flags = op->form % NEEDS;
+    arg.code = op->flags % REMEDIES;
+    arg.size = 100 + op->size % 900;
+    arg.count = op->extra % 3;
+    STEP(budget_scene_spill(arg.choice, arg.flags, arg.code, arg.size, arg.count));
+    run.work += 1 << 18;
+}
+
+void op_baseline(Operation *op) {
+    arg.choice = op->subject % (MCXT_KIND_CONCURRENT + 1);
+    arg.count = op->form % 32;
+    arg.value = op->flags % 5;
+    arg.other = op->extra % 3;
+    arg.size = 1 + op->size % 500;
+    STEP(budget_scene_baseline(arg.choice, arg.count, arg.value, arg.other, arg.size));
+    run.work += 1 << 16;
 }

@@ -201,7 +201,8 @@ void op_create(Operation *op) {
     create(op, slot, parent, choose_supply(op, parent));
 }
 
-/* Its thread would still know the lanes, and the library the first block, of an abandoned context.
+/*
+ * Its thread would still know the lanes, and the library the first block, of an abandoned context.
  */
 static void create_unless_guest(Operation *op) {
     if (op->flags & 8 || !model.contexts[model_pick_context(op->subject % 16)].is_guest)

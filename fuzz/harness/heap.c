@@ -46,7 +46,8 @@ UNTRACED void audit_totals(Opcode last) {
     AGREE(MemoryContextProcessTotals().cached);
 }
 
-/* An AllocSet that has just been trimmed takes RAM only around its chunks, and at its blocks' ends.
+/*
+ * An AllocSet that has just been trimmed takes RAM only around its chunks, and at its blocks' ends.
  */
 static size_t most_resident(size_t context, size_t trimmed) {
     enum { PAGE = 4096 };

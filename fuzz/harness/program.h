@@ -78,7 +78,11 @@
     X(rewind)                                                                                      \
     X(bad_supply)                                                                                  \
     X(sampling)                                                                                    \
-    X(profile)
+    X(profile)                                                                                     \
+    X(spill)                                                                                       \
+    X(baseline)                                                                                    \
+    X(nest_handlers)                                                                               \
+    X(host)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

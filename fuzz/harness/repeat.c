@@ -120,7 +120,8 @@ void op_crowd_churn(Operation *op) {
     if (!run_crowd(slot, OP_crowd_churn) || debug_variant() ||
         context->kind == MCXT_KIND_GENERATION)
         return;
-    /* What is freed is reused, so however long the churn, it takes no more than all members once.
+    /*
+     * What is freed is reused, so however long the churn, it takes no more than all members once.
      */
     arg.context = model.crowd_contexts[slot];
     arg.size = before + crowds[slot].count * (2 * each + (each > 256 ? 1024 : 16));

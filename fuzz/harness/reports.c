@@ -11,6 +11,17 @@ static size_t report_capacity;
 MemoryContextInfo visits[CONTEXT_SLOTS];
 size_t visit_count;
 
+/* The bytes may come from a buffer of libc's, whose writes MSan does not see. */
+#ifdef __has_feature
+#if __has_feature(memory_sanitizer)
+#include <sanitizer/msan_interface.h>
+#define MARK_INITIALISED __msan_unpoison
+#endif
+#endif
+#ifndef MARK_INITIALISED
+#define MARK_INITIALISED(start, size) ((void)0)
+#endif
+
 static ssize_t append(void *cookie, const char *bytes, size_t size) {
     (void)cookie;
     if (size > report_capacity - report_size) {
@@ -18,6 +29,7 @@ static ssize_t append(void *cookie, const char *bytes, size_t size) {
         return 0;
     }
     memcpy(report + report_size, bytes, size);
+    MARK_INITIALISED(report + report_size, size);
     report[report_size += size] = '\0';
     return (ssize_t)size;
 }
@@ -70,20 +82,22 @@ static sigjmp_buf out_of_abort;
 
 static void jump_from_abort(int signal_number) { siglongjmp(out_of_abort, signal_number); }
 
-bool report_of_abort(void *pointer) {
+bool report_of_abort_in(void (*function)(void *), void *argument) {
     FILE *real = stderr;
     struct sigaction engines;
     volatile bool aborted = true;
     stderr = report_file(SIZE_MAX);
     sigaction(SIGABRT, &(struct sigaction){.sa_handler = jump_from_abort}, &engines);
     if (sigsetjmp(out_of_abort, 1) == 0) {
-        pfree(pointer);
+        function(argument);
         aborted = false;
     }
     sigaction(SIGABRT, &engines, NULL);
     stderr = real;
     return aborted;
 }
+
+bool report_of_abort(void *pointer) { return report_of_abort_in(pfree, pointer); }
 
 UNTRACED size_t report_lines(void) {
     size_t lines = 0;

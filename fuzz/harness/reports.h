@@ -16,6 +16,8 @@ void report_from_stderr(MemoryContext context, int max_level, int max_children, 
 
 /* Frees a pointer with stderr in the report. Returns whether the library then aborted. */
 bool report_of_abort(void *pointer);
+/* The same for any call. */
+bool report_of_abort_in(void (*function)(void *), void *argument);
 
 size_t report_lines(void);
 /* Whether the report is UTF-8, with no control character but the ends of lines. */

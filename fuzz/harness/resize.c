@@ -75,7 +75,7 @@ void op_free_many(Operation *op) {
 }
 
 /* The order of these is part of the format. */
-typedef enum Form {
+typedef enum ResizeForm {
     REPALLOC,
     REPALLOC0,
     REPALLOC_EXTENDED,
@@ -84,8 +84,8 @@ typedef enum Form {
     REALLOC,
     REPALLOC_ARRAY,
     REPALLOC0_ARRAY,
-    FORM_COUNT
-} Form;
+    RESIZE_FORMS
+} ResizeForm;
 
 static void call_resize(unsigned form) {
     switch (form) {
@@ -115,10 +115,10 @@ static void call_resize(unsigned form) {
     }
 }
 
-static Request request_for(Operation *op, Form form, const ModelChunk *old) {
+static Request request_for(Operation *op, ResizeForm form, const ModelChunk *old) {
     Request request = {.context = old->context, .size = size_for(op, old->context), .alignment = 8};
     /* Small steps from the old size are what stays in place. */
-    if (op->form / FORM_COUNT % 2 && model.contexts[old->context].chunk_size == 0)
+    if (op->form / RESIZE_FORMS % 2 && model.contexts[old->context].chunk_size == 0)
         request.size = old->size + request.size % 128 - 32;
     if (form == REPALLOC_EXTENDED || form == REPALLOC_ALIGNED)
         request.flags = flags_from(op->flags);
@@ -137,7 +137,7 @@ static Request request_for(Operation *op, Form form, const ModelChunk *old) {
 }
 
 void op_resize(Operation *op) {
-    Form form = (Form)(op->form % FORM_COUNT);
+    ResizeForm form = (ResizeForm)(op->form % RESIZE_FORMS);
     size_t slot = model_pick_chunk(op->subject);
     if (slot == CHUNK_SLOTS || !is_resizable(&model.chunks[slot]))
         return;
@@ -192,6 +192,6 @@ void op_resize(Operation *op) {
 }
 
 void op_resize_big(Operation *op) {
-    op_resize(&(Operation){op->opcode, op->subject % 16, op->form % FORM_COUNT, op->flags,
+    op_resize(&(Operation){op->opcode, op->subject % 16, op->form % RESIZE_FORMS, op->flags,
                            op->extra, .size = big_size(op)});
 }

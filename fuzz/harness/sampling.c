@@ -10,6 +10,8 @@
 #include "mcxt/os/lock.h"
 
 static size_t profiled_chunks;
+/* Without the probes, the library remembers this from one run to the next. */
+static bool has_ever_profiled;
 
 void op_sampling(Operation *op) {
     /* These tables are part of the format. */
@@ -21,6 +23,7 @@ void op_sampling(Operation *op) {
     mcxt_chance_seed(1 + (size_t)op->subject);
     EXPECT(MemoryContextSetProfileRate(arg.size) && MemoryContextSetGuardRate(arg.count));
     run.has_profiled |= arg.size != 0;
+    has_ever_profiled |= run.has_profiled;
     run.has_sampled |= arg.size != 0 || arg.count != 0;
     /* Any context but the current one might serve some requests before it joins. */
     run.profiles_all = arg.size == 1 && run.position == 1;
@@ -91,7 +94,7 @@ void op_profile(Operation *op) {
     arg.context = op->form % 2 ? model_pick_context(op->subject) : NO_CONTEXT;
     /* No profile is as short as this. */
     arg.size = op->flags % 4 == 3 ? op->extra : SIZE_MAX;
-    arg.flags = run.has_profiled && arg.size == SIZE_MAX;
+    arg.flags = (HAS_PROBES ? run.has_profiled : has_ever_profiled) && arg.size == SIZE_MAX;
     EXPECT(MemoryContextProfileWrite(contexts[arg.context], report_file(arg.size)) == arg.flags);
     if (!arg.flags)
         EXPECT(said("could not write the heap profile"));

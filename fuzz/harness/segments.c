@@ -31,7 +31,8 @@ const char *segment_name(void) {
 
 extern const char *mcxt_probe_shared_prefix;
 
-/* A fuzzer's runner may have no /dev/shm to write in. Where there is one, it is faster than a disk.
+/*
+ * A fuzzer's runner may have no /dev/shm to write in. Where there is one, it is faster than a disk.
  */
 __attribute__((constructor)) static void choose_segment_folder(void) {
     static char prefix[256];

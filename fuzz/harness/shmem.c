@@ -36,7 +36,7 @@ void detach_segment(void) {
 
 enum { STARVED = 2 };
 
-static void call_create(unsigned form) {
+static void call_segment_create(unsigned form) {
     if (form == STARVED)
         CALL(result = segment_starved(
                  arg.offset, arg.choice ? segment_name() : NULL, arg.size,
@@ -72,7 +72,7 @@ static bool create_segment(const Operation *op, size_t size, bool named) {
                : is_absurd(arg.size, named) || starved ? MCXT_ERROR_SYSTEM
                                                        : 0;
     arg.offset = op->subject % 2 && named ? RLIMIT_FSIZE : RLIMIT_NOFILE;
-    attempt(call_create, starved ? STARVED : op->form % 2);
+    attempt(call_segment_create, starved ? STARVED : op->form % 2);
     run.work += 1 << 18;
     if (arg.code != 0) {
         EXPECT(result == NULL && mcxt_error_code() == arg.code);
@@ -157,11 +157,11 @@ static void check_placed(size_t offset, size_t size) {
     VERIFY(ShmemOffsetToPointer(segment, arg.value, arg.size) == result);
 }
 
-static void take(size_t offset, size_t size) {
+static void claim(size_t offset, size_t size) {
     shared.top = offset + (size == 0 ? 8 : (size + 7) / 8 * 8);
 }
 
-static void call_allocate(unsigned form) {
+static void call_segment_allocate(unsigned form) {
     if (form == 0)
         CALL(result = ShmemSegmentAlloc(segment, arg.size));
     else if (form == 1)
@@ -185,7 +185,7 @@ static void check_allocation(unsigned form, size_t size) {
         EXPECT(result == NULL);
         return;
     }
-    take(offset, size);
+    claim(offset, size);
     check_placed(offset, size);
     EXPECT(is_zero(result, arg.size));
     STEP(fill(result, arg.size, 0));
@@ -200,7 +200,7 @@ static int obtain_struct(size_t name, size_t size, bool initialises, Manner mann
             return MCXT_ERROR_OUT_OF_MEMORY;
         *wanted = (ModelStruct){shared.top, offset, size, false};
         shared.order[shared.count++] = name;
-        take(offset, size);
+        claim(offset, size);
     }
     int error = wanted->size != size ? MCXT_ERROR_INVALID_SIZE : 0;
     if (error == 0 && !wanted->ready && initialises && manner != RETURNS)
@@ -245,7 +245,7 @@ void op_segment_allocate(Operation *op) {
     }
     arg.size = size;
     arg.choice = op->extra % MANNERS;
-    attempt(call_allocate, form);
+    attempt(call_segment_allocate, form);
     if ((form == 2 || form == 3 || form == 5) && !shared.is_default)
         expect_error(MCXT_ERROR_INVALID_OPERATION);
     else if (form < 4)
@@ -270,7 +270,7 @@ void op_fork(Operation *op) {
         EXPECT(result == NULL);
         return;
     }
-    take(offset, op->size);
+    claim(offset, op->size);
     check_placed(offset, op->size);
     EXPECT(holds(result, arg.size, arg.size, 0));
 }

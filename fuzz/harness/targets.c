@@ -34,6 +34,10 @@ Group group_of(Opcode opcode) {
     case OP_segment_ending:
     case OP_fill_budget:
     case OP_hand_over:
+    case OP_spill:
+    case OP_baseline:
+    case OP_nest_handlers:
+    case OP_host:
         return OUTSIDERS;
     default:
         return COMMON;

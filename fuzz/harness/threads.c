@@ -26,11 +26,11 @@
 
 BEGIN_BY_TURNS
 
-enum { SLOTS = 64, LONGEST_RUN = 32, CHILDREN = 4, LARGEST = 100000, BUFFER_SIZE = 1 << 20 };
+enum { SLOTS = 64, LONGEST_RUN = 32, CHILD_SLOTS = 4, LARGEST = 100000, BUFFER_SIZE = 1 << 20 };
 enum { BY_HEAP, BY_SOURCE, BY_BUFFER, SUPPLIES };
 
 /* The order is a stored format. */
-typedef enum Deed { ALLOCATE, FREE, RESIZE, CHILD, ASK, EXIT, MEET, REPLACE, DEEDS } Deed;
+typedef enum Deed { ALLOCATE_CHUNK, FREE, RESIZE, CHILD, ASK, EXIT, MEET, REPLACE, DEEDS } Deed;
 
 typedef struct Slot {
     unsigned char *chunk;
@@ -47,7 +47,7 @@ static struct {
     bool may_refuse;
     atomic_size_t source_bytes;
     Slot slots[SLOTS];
-    MemoryContext children[ACTORS][CHILDREN];
+    MemoryContext children[ACTORS][CHILD_SLOTS];
     bool is_begun[MAX_OPERATIONS];
     bool is_busy[ACTORS];
     bool is_meeting;
@@ -66,7 +66,7 @@ static void give_block(void *unused, void *block, size_t size) {
     free(block);
 }
 
-static void *resize_block(void *unused, void *block, size_t old_size, size_t size) {
+static void *resize_shared_block(void *unused, void *block, size_t old_size, size_t size) {
     (void)unused;
     atomic_fetch_add_explicit(&play.source_bytes, size - old_size, memory_order_relaxed);
     return realloc(block, size);
@@ -128,7 +128,7 @@ static void use_slot(Slot *slot, Deed deed, size_t size) {
     atomic_load_explicit(&slot->passes, memory_order_acquire);
     if (deed == FREE || deed == REPLACE)
         free_slot(slot);
-    if (deed == ALLOCATE || deed == REPLACE)
+    if (deed == ALLOCATE_CHUNK || deed == REPLACE)
         allocate_slot(slot, size);
     if (deed == RESIZE)
         resize_slot(slot, size);
@@ -162,8 +162,8 @@ static MemoryContextWalkAction count_context(const MemoryContextInfo *info, void
 static void audit_play(bool none_is_exiting) {
     MemoryContextCheck(play.parent);
     size_t expected = 2, found = 0, live_bytes = 0;
-    for (size_t i = 0; i < (size_t)ACTORS * CHILDREN; i++)
-        expected += play.children[i / CHILDREN][i % CHILDREN] != NULL;
+    for (size_t i = 0; i < (size_t)ACTORS * CHILD_SLOTS; i++)
+        expected += play.children[i / CHILD_SLOTS][i % CHILD_SLOTS] != NULL;
     MemoryContextWalk(play.parent, count_context, &found);
     REQUIRE(found == expected);
     for (Slot *slot = play.slots; slot < play.slots + SLOTS; slot++) {
@@ -207,7 +207,7 @@ static void do_deed(unsigned actor, Deed deed, const Operation *operation) {
     if (deed == MEET) {
         meet(actor, operation->form);
     } else if (deed == CHILD) {
-        toggle_child(&play.children[actor][operation->form % CHILDREN], size);
+        toggle_child(&play.children[actor][operation->form % CHILD_SLOTS], size);
     } else {
         for (size_t i = 0; i <= operation->extra % LONGEST_RUN; i++)
             use_slot(&play.slots[(operation->form + i) % SLOTS], deed, size);
@@ -236,7 +236,7 @@ static size_t next_record(unsigned actor) {
     return at;
 }
 
-static bool act(unsigned actor) {
+static bool take_turn(unsigned actor) {
     for (size_t at; (at = next_record(actor)) < play.program->length;) {
         const Operation *operation = &play.program->operations[at];
         Deed deed = (Deed)(operation->opcode % DEEDS);
@@ -263,7 +263,7 @@ static bool act(unsigned actor) {
 
 static void set_stage(unsigned choices, bool has_limit) {
     static const MemoryBlockSource source = {
-        .allocate = take_block, .free = give_block, .resize = resize_block};
+        .allocate = take_block, .free = give_block, .resize = resize_shared_block};
     static _Alignas(16) char buffer[BUFFER_SIZE];
     MemoryContextOptions options = {.init_block_size = 1024};
     if (choices % SUPPLIES == BY_SOURCE)
@@ -298,7 +298,7 @@ void fuzz_threads(const uint8_t *bytes, size_t length) {
     REQUIRE(MemoryContextSetProfileRate(sampling % 2) && MemoryContextSetGuardRate(sampling / 2));
     set_stage((unsigned)program.failing_request - 1, program.keeps_failing);
     play.empty_size = MemoryContextMemAllocated(play.shared, false);
-    schedule_run(act);
+    schedule_run(take_turn);
 
     audit_play(true);
     for (Slot *slot = play.slots; slot < play.slots + SLOTS; slot++)

@@ -32,9 +32,14 @@ static bool is_fresh(const char *byte) { return byte != NULL; }
     X(resume)                                                                                      \
     X(written)                                                                                     \
     X(hide)                                                                                        \
-    X(reveal) X(open) X(header_created) X(header_destroyed) X(context_created) X(context_reset)    \
-        X(context_deleted) X(block_acquired) X(block_returned) X(chunk_allocated) X(chunk_freed)   \
-            X(chunk_shrunk)
+    X(reveal)                                                                                      \
+    X(open)                                                                                        \
+    X(header_created)                                                                              \
+    X(header_destroyed)                                                                            \
+    X(context_created)                                                                             \
+    X(context_reset)                                                                               \
+    X(context_deleted)                                                                             \
+    X(block_acquired) X(block_returned) X(chunk_allocated) X(chunk_freed) X(chunk_shrunk)
 
 #define AS_CALL(name) CALL_##name,
 enum { TOOL_CALLS(AS_CALL) OTHER_CALL, CALL_COUNT };

@@ -1,10 +1,10 @@
 /* The operations on the tree: resets, moves, callbacks and PG_TRY scopes. */
 #include "fuzz/harness/run.h"
 
-enum { RESET, RESET_ONLY, RESET_CHILDREN, DELETE, DELETE_CHILDREN };
+enum { RESET_ALL, RESET_ONLY, RESET_CHILDREN, DELETE, DELETE_CHILDREN };
 
 static void call_release(unsigned form) {
-    if (form == RESET)
+    if (form == RESET_ALL)
         CALL(MemoryContextReset(contexts[arg.context]));
     else if (form == RESET_ONLY)
         CALL(MemoryContextResetOnly(contexts[arg.context]));

@@ -73,8 +73,9 @@ done
 
 # The harness restores the heap's variables between inputs, so each must be in their section.
 if [[ $SANITIZER == undefined ]]; then
-    objects=("$WORK"/release/mcxt/source/*.o)
-    unmarked=$(objdump -t "${objects[@]/*built_in.o/${objects[0]}}" |
-        awk '/ O \.(bss|data)\t/ && $NF !~ /^(\.|__|first_nodes$)/ { print $NF }')
+    # The exceptions are built_in.c's, which are not the heap's.
+    others='^([.]|__|(first_nodes|malloc_bytes|default_source|mcxt_(heap|malloc)_source)$|choose_)'
+    unmarked=$(objdump -t "$WORK"/release/mcxt/source/joined.o |
+        awk -v others="$others" '/ O \.(bss|data)\t/ && $NF !~ others { print $NF }')
     [[ -z $unmarked ]] || fail "these variables of mcxt/source lack MCXT_HEAP_STATE: $unmarked"
 fi

@@ -30,11 +30,17 @@
 #define MCXT_COLD __attribute__((noinline, cold))
 /* A hot function starts a cache line, so that its speed does not depend on its neighbours. */
 #define MCXT_HOT __attribute__((noinline, aligned(64)))
-/* For a function that looks at frames which may have gone, where a sanitizer would stop it. */
 #ifdef __clang__
+/* For a function that looks at frames which may have gone, where a sanitizer would stop it. */
 #define MCXT_READS_OLD_STACK __attribute__((no_sanitize("address", "memory")))
+/* For one that calls a function through a type that is not its own. */
+#define MCXT_CALLS_ANY_TYPE __attribute__((no_sanitize("function", "cfi", "memory")))
+/* clang would not otherwise inline even the smallest checked function into an unchecked one. */
+#define MCXT_FLATTEN __attribute__((flatten))
 #else
 #define MCXT_READS_OLD_STACK __attribute__((no_sanitize("address")))
+#define MCXT_CALLS_ANY_TYPE
+#define MCXT_FLATTEN
 #endif
 /* Lets position-independent code reach the library's own data without the GOT. */
 #if !MCXT_FOR_WINDOWS

@@ -47,7 +47,8 @@ typedef struct mcxt_neighbours {
     mcxt_range *after;
 } mcxt_neighbours;
 
-/** If weights are sizes: the nodes that touch each end of a range that is not in the tree, or NULL.
+/**
+ * If weights are sizes: the nodes that touch each end of a range that is not in the tree, or NULL.
  */
 mcxt_neighbours mcxt_range_neighbours(mcxt_range *root, uintptr_t start, uintptr_t end);
 

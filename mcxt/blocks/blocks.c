@@ -58,6 +58,13 @@ MCXT_COLD bool mcxt_blocks_reclaim(const mcxt_methods *methods, mcxt_source *sou
     return freed_any;
 }
 
+static mcxt_block *take_from_source(const mcxt_methods *methods, mcxt_source *source, size_t size) {
+    mcxt_block *block = mcxt_source_take(source, size);
+    if (block == NULL && methods->give_all_blocks != NULL && methods->give_all_blocks(source))
+        block = mcxt_source_take(source, size);
+    return block;
+}
+
 /* Halves the size for as long as the source refuses it. */
 static mcxt_block *take_allowed_block(const block_request *request, size_t wanted, size_t needed) {
     MemoryContext accountant = request->accountant;
@@ -71,10 +78,7 @@ static mcxt_block *take_allowed_block(const block_request *request, size_t wante
                         mcxt_round_down(allowance, MCXT_BLOCK_ALIGNMENT));
         if (accountant != NULL && !mcxt_accountants_charge(accountant, size))
             continue;
-        mcxt_block *block = mcxt_source_take(request->source, size);
-        if (block == NULL && request->methods->give_all_blocks != NULL &&
-            request->methods->give_all_blocks(request->source))
-            block = mcxt_source_take(request->source, size);
+        mcxt_block *block = take_from_source(request->methods, request->source, size);
         if (MCXT_LIKELY(block != NULL))
             return block;
         mcxt_accountants_refund(accountant, size);
@@ -294,10 +298,8 @@ MemoryContext mcxt_blocks_create_context(const mcxt_methods *methods, const char
 }
 
 bool mcxt_blocks_replace_keeper(MemoryContext context) {
-    size_t size = context->keeper->size;
-    block_request request = request_for(context);
-    request.accountant = NULL;
-    mcxt_block *keeper = take_allowed_block(&request, size, size);
+    /* Just the old one's size, which a limit may have chosen. */
+    mcxt_block *keeper = take_from_source(context->methods, context->source, context->keeper->size);
     if (keeper == NULL)
         return false;
     /* It does not count until the old one has gone, so that no peak sees both. */

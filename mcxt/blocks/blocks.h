@@ -33,7 +33,8 @@ void mcxt_blocks_destroy_in_full(MemoryContext context);
 /** Ends one use of a source, and frees it if that was the last. */
 void mcxt_blocks_drop_source(const mcxt_methods *methods, mcxt_source *source);
 
-/** For a watcher, before a reset: puts a new keeper in place, so that the reset releases the old.
+/**
+ * For a watcher, before a reset: puts a new keeper in place, so that the reset releases the old.
  */
 bool mcxt_blocks_replace_keeper(MemoryContext context);
 

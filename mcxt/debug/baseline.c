@@ -174,8 +174,7 @@ static census find_gains(MemoryBaseline baseline, const char *operation) {
 }
 
 /* In LeakSanitizer's words, which triage tools know. */
-static void print_gains(const void *subject) {
-    const census *gains = subject;
+static void print_gains(const census *gains) {
     for (size_t at = 0; at < gains->used; at++) {
         const holding *gain = &gains->holdings[at];
         mcxt_path path;
@@ -188,6 +187,13 @@ static void print_gains(const void *subject) {
         if (!mcxt_tool_print_site(gain->site))
             mcxt_print_origin((const void *)(uintptr_t)gain->site);
     }
+}
+
+static void print_and_free_gains(const void *subject) {
+    census *gains = (census *)subject;
+    print_gains(gains);
+    free(gains->holdings);
+    *gains = (census){0};
 }
 
 MemoryGrowth MemoryBaselineGrowth(MemoryBaseline baseline, bool print) {
@@ -210,8 +216,10 @@ void MemoryBaselineCheck(MemoryBaseline baseline) {
                    "context \"%.100s\" since its baseline",
                    gains.total.bytes, gains.total.chunks, gains.total.contexts,
                    baseline->root->name);
-    mcxt_fatal_report(&(mcxt_report){
-        .bug = MCXT_BUG_LEAK, .message = message, .explain = print_gains, .subject = &gains});
+    mcxt_fatal_report(&(mcxt_report){.bug = MCXT_BUG_LEAK,
+                                     .message = message,
+                                     .explain = print_and_free_gains,
+                                     .subject = &gains});
 }
 
 #else

@@ -57,6 +57,7 @@ static MCXT_NOINLINE char *take_slot_from_kind(MemoryContext context, size_t siz
     mcxt_thread.refusal = MCXT_REFUSED_BY_SOURCE;
     if (MCXT_UNLIKELY(size > MaxAllocHugeSize))
         return NULL;
+    size_t held = context->held_bytes;
     char *slot = behind->alloc(context, size, alignment, flags);
     /* Memory is not out while the quarantine holds slots that could serve, or keep whole blocks. */
     if (MCXT_UNLIKELY(slot == NULL)) {
@@ -66,7 +67,8 @@ static MCXT_NOINLINE char *take_slot_from_kind(MemoryContext context, size_t siz
         else
             mcxt_thread.refusal = refusal;
     }
-    if (context->debug.quarantined_chunks != 0)
+    /* Only then, or the inline path would leave other counts than this one. */
+    if (context->held_bytes != held && context->debug.quarantined_chunks != 0)
         mcxt_chunk_quarantine_recount(context);
     /* A source may have called the library. */
     mcxt_thread.caller = caller;
@@ -89,7 +91,7 @@ MCXT_UNCHECKED_INLINE char *alloc_with_slack(MemoryContext context, size_t size,
                           .slack = slack,
                           .state = MCXT_LIVE,
                           .is_nofree = (flags & MCXT_ALLOC_NOFREE) != 0,
-                          .is_buffer = size >= MCXT_BUFFER_SIZE};
+                          .is_buffer_aligned = size >= MCXT_BUFFER_SIZE};
     size_t slot_size = mcxt_record_lead(&record) + mcxt_record_extent(&record);
     size_t slot_alignment = mcxt_record_slot_alignment(&record);
     mcxt_tool_pause();
@@ -302,14 +304,17 @@ MCXT_UNCHECKED static void *resize_recorded(const mcxt_chunk *chunk, size_t size
     if (size < record.size)
         return shrink_chunk(block, &record, size, room);
     size_t slot_size = mcxt_record_lead(&record) + MCXT_ROUND8(size) + MCXT_SENTINEL_SIZE;
-    if ((size >= MCXT_BUFFER_SIZE && !record.is_buffer) || !grow_slot(&slot, slot_size))
+    if ((size >= MCXT_BUFFER_SIZE && !record.is_buffer_aligned) || !grow_slot(&slot, slot_size))
         return NULL;
     mcxt_returned_forget(block, record.chunk + mcxt_record_extent(&record),
                          slot.pointer + slot_size, false);
     return resize_in_slot(block, &record, size, mcxt_max(room, MCXT_ROUND8(size)));
 }
 
-/* Under a tool a chunk always moves, as with its own realloc, so that every stale use shows. */
+/*
+ * Under a tool a change of size moves the chunk, as the tool's own realloc does, so that every
+ * stale use shows. Only a shrink that finds no memory stays.
+ */
 static void *debug_resize(const mcxt_chunk *chunk, size_t size, bool must_stay) {
     (void)must_stay;
     if (MCXT_HAS_TOOL && size > chunk->size)

@@ -14,12 +14,16 @@
 
 #if MCXT_CHECKING
 
-/* A source gives a block above this size straight back to the system, so filling it is no use. */
+/* A larger block is filled only for the quarantine: it is slow, and malloc unmaps it anyway. */
 #define LARGEST_REUSED_BLOCK (32 * MCXT_MB)
 
 static _Atomic uint64_t contexts_created;
 
-/* A lane's would skip its queue, and other threads may be looking at it. */
+/*
+ * Notes the kind's inline limits for the watcher's own use, and closes the path to the program. A
+ * lane's path is never opened: it would pass the lane's queue by, and other threads read its
+ * limits.
+ */
 static void keep_inline_path_closed(MemoryContext context) {
     if (context->methods->is_lane)
         return;

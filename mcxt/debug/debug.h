@@ -1,7 +1,7 @@
 /*
  * The debug watcher, which stands in front of every context in the debug variants. It gives each
  * chunk red zones and a record, holds freed memory back, and tells the tool what happens. The kind
- * behind it places chunks just as it does in release.
+ * behind it runs the same code as in release, but sees larger requests and later frees.
  */
 #ifndef MCXT_DEBUG_DEBUG_H
 #define MCXT_DEBUG_DEBUG_H

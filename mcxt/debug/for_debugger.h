@@ -1,6 +1,6 @@
 /*
- * The numbers that debugger/mcxt_layout.py needs. Debug information has no macros, so they are kept in
- * a variable, in every variant. One file of the library includes this.
+ * The numbers that debugger/mcxt_layout.py needs. Debug information has no macros, so they are kept
+ * in a variable, in every variant. One file of the library includes this.
  */
 #ifndef MCXT_DEBUG_FOR_DEBUGGER_H
 #define MCXT_DEBUG_FOR_DEBUGGER_H

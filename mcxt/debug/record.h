@@ -8,7 +8,7 @@
  * without one. A freed chunk, sentinel included, is filled with MCXT_FREED_BYTE.
  *
  * A bitmap in each block marks where chunks with records start, so no stray write can hide one.
- * Functions that touch a slot have the terms of bytes.h.
+ * Functions that touch a slot must follow the rules at the top of bytes.h.
  */
 #ifndef MCXT_DEBUG_RECORD_H
 #define MCXT_DEBUG_RECORD_H
@@ -56,7 +56,7 @@ typedef struct mcxt_record {
     size_t space;     /* in the quarantine: the bytes that its slot takes */
     mcxt_state state;
     bool is_nofree;
-    bool is_buffer; /* it was placed with a buffer's alignment */
+    bool is_buffer_aligned; /* it was placed at a multiple of ALIGNOF_BUFFER */
 } mcxt_record;
 
 MCXT_UNCHECKED_INLINE mcxt_record mcxt_record_read(const mcxt_block *block, char *chunk) {
@@ -69,7 +69,7 @@ MCXT_UNCHECKED_INLINE mcxt_record mcxt_record_read(const mcxt_block *block, char
         .alignment = (size_t)8 << (meta >> MCXT_META_ALIGNMENT_SHIFT & 31),
         .slack = (size_t)(meta >> MCXT_META_SLACK_SHIFT & 1023) * 8,
         .is_nofree = meta >> MCXT_META_NOFREE_SHIFT & 1,
-        .is_buffer = meta >> MCXT_META_BUFFER_SHIFT & 1,
+        .is_buffer_aligned = meta >> MCXT_META_BUFFER_SHIFT & 1,
         .space = (size_t)(meta >> MCXT_META_SPACE_SHIFT) * 8,
     };
 }
@@ -98,13 +98,14 @@ MCXT_UNCHECKED_INLINE void mcxt_record_write(mcxt_block *block, const mcxt_recor
                    (uint64_t)mcxt_log2(record->alignment / 8) << MCXT_META_ALIGNMENT_SHIFT |
                    (uint64_t)(record->slack / 8) << MCXT_META_SLACK_SHIFT |
                    (record->is_nofree ? UINT64_C(1) << MCXT_META_NOFREE_SHIFT : 0) |
-                   (record->is_buffer ? UINT64_C(1) << MCXT_META_BUFFER_SHIFT : 0) |
+                   (record->is_buffer_aligned ? UINT64_C(1) << MCXT_META_BUFFER_SHIFT : 0) |
                    (uint64_t)(record->space / 8) << MCXT_META_SPACE_SHIFT);
 }
 
 /** The alignment of the slot, and so of the chunk. */
 MCXT_UNCHECKED_INLINE size_t mcxt_record_slot_alignment(const mcxt_record *record) {
-    return record->is_buffer ? mcxt_max(record->alignment, ALIGNOF_BUFFER) : record->alignment;
+    return record->is_buffer_aligned ? mcxt_max(record->alignment, ALIGNOF_BUFFER)
+                                     : record->alignment;
 }
 
 /** The bytes from the slot's start to the chunk's. */

@@ -15,6 +15,17 @@ size_t mcxt_require_alignment(size_t alignment) {
     return mcxt_max(alignment, 8);
 }
 
+static MCXT_COLD void *alloc_after_refusal(MemoryContext context, size_t size, size_t alignment,
+                                           int flags) {
+    while (mcxt_limit_relents(context, NULL, size)) {
+        mcxt_offer_context(context);
+        void *chunk = context->methods->alloc(context, size, alignment, flags);
+        if (chunk != NULL)
+            return chunk;
+    }
+    return mcxt_out_of_memory(context, size, flags);
+}
+
 MCXT_NOINLINE void *mcxt_alloc_checked(MemoryContext context, size_t size, size_t alignment,
                                        int flags) {
     MCXT_TOOK(MCXT_PATH_COLD);
@@ -27,7 +38,8 @@ MCXT_NOINLINE void *mcxt_alloc_checked(MemoryContext context, size_t size, size_
         flags |= MCXT_ALLOC_NOFREE;
     mcxt_offer_context(context);
     void *chunk = context->methods->alloc(context, size, alignment, flags);
-    return MCXT_LIKELY(chunk != NULL) ? chunk : mcxt_out_of_memory(context, size, flags);
+    return MCXT_LIKELY(chunk != NULL) ? chunk
+                                      : alloc_after_refusal(context, size, alignment, flags);
 }
 
 static MCXT_COLD void *refuse_flags(size_t size, int flags) {

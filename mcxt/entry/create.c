@@ -127,8 +127,11 @@ MCXT_INLINE MemoryContext create_context(MemoryContext parent, const char *name,
                                       : served_block_size(options->min_context_size != 0
                                                               ? options->min_context_size
                                                               : options->init_block_size);
-    MemoryContext context =
-        acquire_context(parent, name, options, first_size, first != NULL ? first->memory : NULL);
+    MemoryContext context;
+    do
+        context = acquire_context(parent, name, options, first_size,
+                                  first != NULL ? first->memory : NULL);
+    while (MCXT_UNLIKELY(context == NULL) && mcxt_limit_relents(parent, NULL, first_size));
     if (MCXT_UNLIKELY(context == NULL)) {
         mcxt_record_out_of_memory(name, first_size);
         return NULL;

@@ -69,7 +69,8 @@ MCXT_INLINE uint64_t mcxt_value_quickly(const void *pointer, mcxt_block **block)
                : MCXT_NO_VALUE;
 }
 
-/** Frees a chunk whose header has this value: by the inline path, or else by its context's method.
+/**
+ * Frees a chunk whose header has this value: by the inline path, or else by its context's method.
  */
 MCXT_INLINE void mcxt_free_in_block(void *pointer, mcxt_block *block, uint64_t value) {
     if (MCXT_UNLIKELY(!mcxt_value_is_classed(value)) && block->context == NULL)

@@ -17,26 +17,36 @@ static char *move_chunk(const mcxt_chunk *chunk, size_t size, size_t alignment, 
     return moved;
 }
 
+/* NULL if memory is out. */
+MCXT_INLINE char *resize_chunk(const mcxt_chunk *chunk, size_t size, size_t alignment, int flags) {
+    MemoryContext context = mcxt_owner_of(chunk->block);
+    bool may_stay = alignment <= chunk->alignment && !(flags & MCXT_ALLOC_NOFREE);
+    char *resized = may_stay ? context->methods->resize(chunk, size, false) : NULL;
+    if (resized == NULL)
+        resized = move_chunk(chunk, size, mcxt_max(alignment, chunk->alignment), flags);
+    /* Hosts count on a shrink that never fails. */
+    if (resized == NULL && may_stay && size <= chunk->size)
+        return context->methods->resize(chunk, size, true);
+    if (resized != NULL && (flags & MCXT_ALLOC_ZERO) && size > chunk->size)
+        memset(resized + chunk->size, 0, size - chunk->size);
+    return resized;
+}
+
 static MCXT_NOINLINE void *resize_checked(void *pointer, size_t size, size_t alignment, int flags) {
     if (pointer != NULL && !mcxt_size_is_valid(size, flags))
         return mcxt_invalid_size(size, flags);
-    mcxt_chunk chunk = mcxt_locate_quickly(pointer, "repalloc");
-    MemoryContext context = mcxt_owner_of(chunk.block);
-    if (!mcxt_size_suits(context, size))
-        return mcxt_wrong_slab_size(context, size, flags);
-
-    bool may_stay = alignment <= chunk.alignment && !(flags & MCXT_ALLOC_NOFREE);
-    char *resized = may_stay ? context->methods->resize(&chunk, size, false) : NULL;
-    if (resized == NULL)
-        resized = move_chunk(&chunk, size, mcxt_max(alignment, chunk.alignment), flags);
-    /* Hosts count on a shrink that never fails. */
-    if (resized == NULL && may_stay && size <= chunk.size)
-        return context->methods->resize(&chunk, size, true);
-    if (resized == NULL)
-        return mcxt_out_of_memory(context, size, flags);
-    if ((flags & MCXT_ALLOC_ZERO) && size > chunk.size)
-        memset(resized + chunk.size, 0, size - chunk.size);
-    return resized;
+    /* The chunk is looked up again after a limit callback, which may have freed it by mistake. */
+    for (;;) {
+        mcxt_chunk chunk = mcxt_locate_quickly(pointer, "repalloc");
+        MemoryContext context = mcxt_owner_of(chunk.block);
+        if (!mcxt_size_suits(context, size))
+            return mcxt_wrong_slab_size(context, size, flags);
+        char *resized = resize_chunk(&chunk, size, alignment, flags);
+        if (MCXT_LIKELY(resized != NULL))
+            return resized;
+        if (!mcxt_limit_relents(context, NULL, size))
+            return mcxt_out_of_memory(context, size, flags);
+    }
 }
 
 /* Moves a classed chunk that outgrows its class, if the inline path has a new one for it. */

@@ -8,6 +8,7 @@ static MCXT_THREAD_LOCAL MemoryContext error_context;
 static void forget_stack(void) {
     mcxt_thread.innermost_try = NULL;
     mcxt_thread.in_callback = NULL;
+    mcxt_thread.limit_call = (mcxt_limit_call){0};
     mcxt_thread.hook = (mcxt_hook_state){0};
 }
 
@@ -45,11 +46,13 @@ bool MemoryContextInitExtended(const MemoryContextOptions *options) {
 }
 
 void MemoryContextReleaseThread(void) {
-    if (mcxt_thread.in_callback != NULL)
+    MemoryContext busy = mcxt_thread.in_callback != NULL ? mcxt_thread.in_callback
+                                                         : mcxt_thread.limit_call.requester;
+    if (busy != NULL)
         mcxt_raise(MCXT_ERROR_INVALID_OPERATION,
-                   "cannot release the thread's contexts while a reset callback of \"%s\" is "
+                   "cannot release the thread's contexts while a callback for \"%s\" is "
                    "running" MCXT_RECOVERY_ADVICE,
-                   mcxt_thread.in_callback->name);
+                   busy->name);
     mcxt_release_thread();
     mcxt_current_context = NULL;
 }

@@ -100,6 +100,7 @@ MCXT_NOINLINE MCXT_READS_OLD_STACK void mcxt_call_handler(mcxt_error_handler fir
     note_handler_call(&footprint);
     /* The handler may jump out of any callback that is running. */
     mcxt_thread.in_callback = NULL;
+    mcxt_thread.limit_call = (mcxt_limit_call){0};
     call_watching_for_throw(first != NULL ? first : call_hook_or_handler, mcxt_error_code(),
                             mcxt_error_message());
     (void)fprintf(stderr, "mcxt: ERROR: %s\n", mcxt_error_message());

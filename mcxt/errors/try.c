@@ -56,6 +56,8 @@ static MCXT_NORETURN void throw_from(const void *here, mcxt_explanation explanat
     /* A frame leads to itself if it has taken the place of a dead one. */
     mcxt_thread.innermost_try = frame->outer != frame ? frame->outer : NULL;
     mcxt_thread.in_callback = frame->in_callback;
+    if (mcxt_thread.limit_call.inside == frame)
+        mcxt_thread.limit_call = (mcxt_limit_call){0};
     mcxt_current_context = frame->current;
     MCXT_LONGJMP(frame->jump);
 }
@@ -85,7 +87,8 @@ void mcxt_try_enter(mcxt_try_frame *frame) {
     frame->in_callback = mcxt_thread.in_callback;
     frame->must_rethrow = false;
     frame->seal = seal_of(frame);
-    memset((char *)(&frame->jump + 1) - MCXT_JUMP_SPARE_SIZE, TRY_FILLER, MCXT_JUMP_SPARE_SIZE);
+    size_t spare = MCXT_JUMP_SPARE_SIZE;
+    memset((char *)(&frame->jump + 1) - spare, TRY_FILLER, spare);
     mcxt_thread.innermost_try = frame;
 }
 

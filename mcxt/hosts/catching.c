@@ -9,11 +9,8 @@ typedef uintptr_t any_word;
  * pointer in one register or stack slot, whatever its type, and a foreign caller relies on just
  * that.
  */
-#ifdef __clang__
-__attribute__((no_sanitize("function", "cfi", "memory")))
-#endif
-static any_word
-call_with_words(mcxt_any_function function, size_t count, const any_word *words) {
+static MCXT_CALLS_ANY_TYPE any_word call_with_words(mcxt_any_function function, size_t count,
+                                                    const any_word *words) {
 #define W any_word
     switch (count) {
     case 0:

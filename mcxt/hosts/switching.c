@@ -20,7 +20,7 @@ _Static_assert(sizeof(fiber_state) <= sizeof(MemoryFiberState), "a fiber's state
 
 static mcxt_stack_state own_stack_state(void) {
     return (mcxt_stack_state){mcxt_thread.innermost_try, mcxt_thread.in_callback, mcxt_thread.hook,
-                              mcxt_thread.handler_calls};
+                              mcxt_thread.handler_calls, mcxt_thread.limit_call};
 }
 
 static void restore_stack_state(const mcxt_stack_state *stack) {
@@ -28,6 +28,7 @@ static void restore_stack_state(const mcxt_stack_state *stack) {
     mcxt_thread.in_callback = stack->in_callback;
     mcxt_thread.hook = stack->hook;
     mcxt_thread.handler_calls = stack->handler_calls;
+    mcxt_thread.limit_call = stack->limit_call;
 }
 
 void mcxt_save_recovery_point(mcxt_recovery_point *point) {
@@ -61,11 +62,12 @@ MCXT_NOINLINE void MemoryFiberSwitch(MemoryFiberState *from, MemoryFiberState *t
         return;
     fiber_state next = take_fiber_state(to);
     /* The library's own frames may hold addresses of the old thread's variables. */
-    if (next.stack.in_callback != NULL && next.thread != &mcxt_thread)
-        mcxt_fatal(
-            "a fiber was suspended in a reset callback of \"%s\", and must be resumed by the "
-            "same thread",
-            next.stack.in_callback->name);
+    MemoryContext busy =
+        next.stack.in_callback != NULL ? next.stack.in_callback : next.stack.limit_call.requester;
+    if (busy != NULL && next.thread != &mcxt_thread)
+        mcxt_fatal("a fiber was suspended in a callback for \"%s\", and must be resumed by the "
+                   "same thread",
+                   busy->name);
     /* The top context is the thread's: a fiber that moves goes on in its new thread's. */
     MemoryContext current = mcxt_current_context != mcxt_thread.top ? mcxt_current_context : NULL;
     fiber_state left = {own_stack_state(), current, &mcxt_thread, mcxt_error_exchange(next.error)};

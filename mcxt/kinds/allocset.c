@@ -6,8 +6,9 @@
  *   The free space  is all the rest, merged, which serves any size; see free_space.h.
  *
  * The freelists are only a cache. They are bounded, and are emptied into the free space when they
- * overflow or before the context grows. After that they stay closed until the cursor next moves, so
- * a long burst of frees goes straight to the free space, and blocks go back as they empty.
+ * overflow, or when they hold a quarter of the context and it is about to grow. They then stay
+ * closed until a request does not fit at the cursor. So a long burst of frees goes straight to the
+ * free space, and blocks go back as they empty.
  */
 #include "mcxt/kinds/allocset.h"
 
@@ -21,11 +22,10 @@
 #define SMALL_CONTEXT MCXT_MB
 /* The cursor stops at any run this long, even for a request that it is too short for. */
 #define USEFUL_RUN 128
-/* A large chunk up to this size may go in a run, though it never makes the context grow by a block.
- */
+/* Up to this size, a request that would get a block of its own first looks for a free run. */
 #define LARGEST_IN_RUN (128 * MCXT_KB)
 
-/* Below this, a header's value is that of a chunk with fewer than 64 bits in a bitmap. */
+/* Header values below this are of chunks under 512 bytes, which cover under 64 bits of a bitmap. */
 #define SHORT_VALUES ((uint64_t)33 << MCXT_HEADER_CLASS_SHIFT)
 
 typedef mcxt_allocset allocset;
@@ -98,7 +98,8 @@ static MCXT_NOINLINE void close_lists(allocset *set) {
 
 /* ---- The cursor ---- */
 
-/* Gives up the room at the cursor. A short end of a block with no bitmap is not worth starting one.
+/*
+ * Gives up the room at the cursor. A short end of a block with no bitmap is not worth starting one.
  */
 static void empty_cursor(allocset *set) {
     MemoryContext context = &set->base;
@@ -162,7 +163,9 @@ static char *place_in_run(allocset *set, mcxt_run run, const mcxt_shape *shape) 
 
 static void allocset_trim(MemoryContext context, bool thorough);
 
-/* Returns a run that the request fits in; or none, with the cursor in a new block if there is one.
+/*
+ * Returns a run that the request fits in. If it returns none, either the cursor is now in a new
+ * block or memory is out: the caller looks at the cursor.
  */
 static mcxt_run find_or_grow(allocset *set, const mcxt_shape *shape) {
     MemoryContext context = &set->base;
@@ -232,7 +235,10 @@ static char *take_listed(allocset *set, const mcxt_shape *shape) {
     return mcxt_header_write(chunk, context->fast.stamp, shape->value);
 }
 
-/* The gaps between aligned chunks can serve others, unless only their headers make the gaps. */
+/*
+ * A highly aligned chunk gets a block of its own if its alignment is too great for a shared one, or
+ * if the next chunk's header alone would cost another whole unit of alignment.
+ */
 static bool is_too_aligned(MemoryContext context, size_t size, size_t alignment) {
     return alignment >= MCXT_LARGE_ALIGNMENT &&
            (alignment > mcxt_min(mcxt_chunk_limit(context), MCXT_BUFFER_SIZE) ||
@@ -257,7 +263,7 @@ static MCXT_NOINLINE void *alloc_large(allocset *set, size_t size, size_t alignm
         (flags & MCXT_ALLOC_CREEPING) ? NULL : place_large_in_run(set, size, alignment, flags);
     if (chunk != NULL || (chunk = mcxt_large_alloc(context, size, alignment, flags)) != NULL)
         return chunk;
-    /* The refusal has trimmed the set, which may have made a run. */
+    /* mcxt_large_alloc trims the context before it fails, so a run may fit now. */
     return place_large_in_run(set, size, alignment, flags);
 }
 

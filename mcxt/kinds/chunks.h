@@ -1,4 +1,5 @@
-/* What the kinds share: carving chunks, and finding, resizing and explaining them by their headers.
+/*
+ * What the kinds share: carving chunks, and finding, resizing and explaining them by their headers.
  */
 #ifndef MCXT_KINDS_CHUNKS_H
 #define MCXT_KINDS_CHUNKS_H

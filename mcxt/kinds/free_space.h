@@ -6,8 +6,8 @@
  * weighed by the longest run that each may have, finds the first in which a request could fit. A
  * block that is all free is released.
  *
- * A block's bitmap is started when its first byte is freed, so a context that never frees pays
- * nothing.
+ * The bitmap takes 1/64 of its block. It is first written when some of the block becomes free
+ * space, so a context that never frees seldom spends time on it.
  */
 #ifndef MCXT_KINDS_FREE_SPACE_H
 #define MCXT_KINDS_FREE_SPACE_H
@@ -48,11 +48,13 @@ static inline bool mcxt_space_has_bitmap(const mcxt_block *block) {
     return mcxt_block_space_of(block)->node.start != 0;
 }
 
-/** Starts a block's bitmap. What was never carved of it becomes free, unless the cursor is there.
+/**
+ * Starts a block's bitmap. What was never carved of it becomes free, unless the cursor is there.
  */
 void mcxt_space_start_bitmap(mcxt_free_space *space, mcxt_block *block);
 
-/** Releases a block if it is all free, and may be; otherwise lets searches see what it has gained.
+/**
+ * Releases a block if it is all free, and may be; otherwise lets searches see what it has gained.
  */
 void mcxt_space_review(mcxt_free_space *space, mcxt_block *block);
 
@@ -76,7 +78,8 @@ void mcxt_space_take(mcxt_free_space *space, mcxt_block *block, const char *star
 /** The start of a run that a chunk fits in. Its end is where the chunk's would be. */
 mcxt_run mcxt_space_find(mcxt_free_space *space, const mcxt_shape *shape);
 
-/** The first whole run, at or after an address of a block with a bitmap, that has this many bytes.
+/**
+ * The first whole run, at or after an address of a block with a bitmap, that has this many bytes.
  */
 mcxt_run mcxt_space_next_run(mcxt_block *block, const char *from, size_t least);
 

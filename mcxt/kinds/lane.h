@@ -26,7 +26,8 @@ typedef struct mcxt_ring {
 typedef struct mcxt_lane {
     mcxt_allocset set;
     char gap_before_owner[MCXT_LANE_GAP];
-    /* The head of the ring of its thread's lanes, which stands for that thread. NULL in an orphan.
+    /*
+     * The head of the ring of its thread's lanes, which stands for that thread. NULL in an orphan.
      */
     _Atomic(mcxt_ring *) owner;
     /* These two are under the lock. */

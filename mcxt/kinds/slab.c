@@ -16,7 +16,8 @@
 #define BUCKET_COUNT 16
 #define EMPTY_BLOCKS_KEPT 2
 #define LARGEST_SLOT (MCXT_MAX_BLOCK_SIZE / 2)
-/* A block size must leave this much beside one chunk. If that is too little, blocks are enlarged.
+/*
+ * A block size must leave this much beside one chunk. If that is too little, blocks are enlarged.
  */
 #define LEAST_BLOCK_OVERHEAD 104
 

@@ -18,12 +18,12 @@
 
 typedef struct mcxt_block {
     _Alignas(MCXT_BLOCK_ALIGNMENT) MemoryContext context; /* NULL once it has been released */
-    mcxt_fast_state
-        *fast; /* what the inline paths use for its chunks: the context's, or one that is closed */
+    /* What the inline paths use for its chunks: the context's, or one that is closed. */
+    mcxt_fast_state *fast;
     char *start;    /* where chunks begin; in a large block, the chunk */
     uint64_t stamp; /* see header.h */
     char *top;      /* where carving stopped, or the large chunk ends; see mcxt_block_top */
-    /* For a kind that counts frees by block. */
+    /* The kind's own counters. An AllocSet keeps bytes in both; see kinds/free_space.c. */
     uint32_t freed_bytes;
     uint32_t freed_chunks;
     uint16_t kind_offset; /* of the kind's part */
@@ -31,7 +31,7 @@ typedef struct mcxt_block {
     bool is_nofree;         /* of a large chunk */
     uint8_t alignment_log2; /* that a large chunk was asked for with */
     bool is_apart;          /* this header is not in the block's memory, which begins at start */
-    bool is_fully_mapped;   /* see source/page_map.h */
+    bool has_all_entries;   /* in the address map; see source/heap_map.h */
     bool is_queued;         /* of a large chunk: another thread has freed it */
     bool has_idle_context;  /* see mcxt_blocks_revive_context */
     size_t size;

@@ -67,6 +67,8 @@ typedef struct MemoryContextData {
     MemoryContext accountant; /* the nearest ancestor, or this context, that sums its subtree */
     size_t subtree_bytes;     /* in an accountant */
     size_t limit;
+    MemoryContextLimitCallback limit_callback; /* only an accountant has one */
+    void *limit_callback_arg;
     mcxt_callback_list callback_list;
     MCXT_DEBUG_STATE(mcxt_context_debug)
 } MemoryContextData;
@@ -107,7 +109,7 @@ static inline bool mcxt_is_borrowed(const mcxt_block *block) {
     return block->context->borrows_keeper && block == block->context->keeper;
 }
 
-/** How far one of a context's blocks has ever been carved. */
+/** The end of a block's carved part. In an AllocSet's block with free space, the block's end. */
 static inline char *mcxt_block_top(const mcxt_block *block) {
     const MemoryContextData *context = block->context;
     return block == context->current && context->fast.cursor > block->top ? context->fast.cursor

@@ -8,6 +8,14 @@
  * Who checks what: the entry layer has checked every size, alignment and flag before a method sees
  * it. Only a pointer comes unchecked, since the method that owns it knows what a chunk looks like.
  * No method raises an error for lack of memory: it returns NULL, and the entry layer reports that.
+ *
+ * A kind needs to know little of the watchers. It must:
+ *   - take and release its blocks through blocks/blocks.h;
+ *   - expect requests to be enlarged and frees delayed, and report true sizes from find;
+ *   - not assume that the context lies in its keeper, or that a reset leaves the same keeper;
+ *   - open the inline path only where that does what alloc would, since a watcher may use it;
+ *   - read and write headers and freelist links through layout/header.h, which tells the tools;
+ *   - call before_overwrite, below.
  */
 #ifndef MCXT_LAYOUT_METHODS_H
 #define MCXT_LAYOUT_METHODS_H
@@ -72,8 +80,9 @@ struct mcxt_source;
 
 typedef struct mcxt_methods {
     /**
-     * Returns a chunk, or NULL if memory is out. It acts on the flags ZERO and NOFREE, and gives a
-     * buffer its extra alignment. It puts a chunk where the inline path would have.
+     * Returns a chunk, or NULL if memory is out. It acts on the flags ZERO and NOFREE, and aligns
+     * a chunk of MCXT_BUFFER_SIZE or more to ALIGNOF_BUFFER. It puts a chunk where the inline path
+     * would have.
      */
     void *(*alloc)(MemoryContext context, size_t size, size_t alignment, int flags);
     /**
@@ -85,7 +94,7 @@ typedef struct mcxt_methods {
     /**
      * Resizes a chunk that find has described, if that needs no new one. Returns NULL, with no
      * change, if it had better move. A shrink that found no memory to move to must stay, and so
-     * succeed.
+     * succeed. May be NULL if find never succeeds.
      */
     void *(*resize)(const mcxt_chunk *chunk, size_t size, bool must_stay);
     /**
@@ -130,7 +139,10 @@ typedef struct mcxt_methods {
     void (*give_block)(MemoryContext context, mcxt_block *block);
     /** Gives a source every block that was kept from it. Returns true if there were any. */
     bool (*give_all_blocks)(struct mcxt_source *source);
-    /** The kind is about to write over free space, other than to put a new chunk there. */
+    /**
+     * If this is set, the kind must call it before it writes to free space or discards it, unless
+     * it is writing a new chunk, a header or a freelist link.
+     */
     void (*before_overwrite)(MemoryContext context, char *start, size_t size);
 
     /* What a kind says about itself. */
@@ -160,7 +172,7 @@ typedef enum mcxt_watcher {
     MCXT_WATCHER_DEBUG = 1,
     MCXT_WATCHER_FAILURE = 2,
     MCXT_WATCHER_SAMPLER = 4,
-    MCXT_WATCHER_SETS = 8
+    MCXT_WATCHER_SETS = 8 /* not a watcher: how many combinations of them there are */
 } mcxt_watcher;
 
 /** The methods behind a watcher. A kind's tables lie in an array, indexed by their watchers. */

@@ -25,6 +25,13 @@ typedef struct mcxt_handler_calls {
     unsigned count;
 } mcxt_handler_calls;
 
+/** The request that waits while a limit callback runs. All zeros if none is running. */
+typedef struct mcxt_limit_call {
+    MemoryContext requester;
+    MemoryContext moved;    /* if the request is to make this context its child */
+    mcxt_try_frame *inside; /* the innermost PG_TRY around the request */
+} mcxt_limit_call;
+
 /**
  * All of a thread's state that describes functions on its stack. A recovery point starts with it.
  */
@@ -33,6 +40,7 @@ typedef struct mcxt_stack_state {
     MemoryContext in_callback;
     mcxt_hook_state hook;
     mcxt_handler_calls handler_calls;
+    mcxt_limit_call limit_call;
 } mcxt_stack_state;
 
 typedef struct mcxt_thread_state {
@@ -45,6 +53,7 @@ typedef struct mcxt_thread_state {
     uint64_t last_stamp;
     mcxt_hook_state hook;
     mcxt_handler_calls handler_calls;
+    mcxt_limit_call limit_call;
 } mcxt_thread_state;
 
 extern MCXT_HIDDEN MCXT_THREAD_LOCAL mcxt_thread_state mcxt_thread;

@@ -106,12 +106,6 @@ typedef struct mcxt_report {
 #else
 #define MCXT_NO_SANITIZER __attribute__((no_sanitize("memory")))
 #endif
-/* clang would otherwise not inline even the smallest function that is checked into these. */
-#ifdef __clang__
-#define MCXT_FLATTEN __attribute__((flatten))
-#else
-#define MCXT_FLATTEN
-#endif
 #define MCXT_UNCHECKED MCXT_NOINLINE MCXT_NO_SANITIZER MCXT_FLATTEN
 #define MCXT_UNCHECKED_INLINE MCXT_INLINE MCXT_NO_SANITIZER MCXT_FLATTEN
 #define MCXT_UNCHECKED_APART MCXT_UNCHECKED

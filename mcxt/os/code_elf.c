@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "mcxt/os/lock.h"
+
 #ifdef __linux__
 #include <sys/auxv.h>
 #endif
@@ -41,7 +43,9 @@ static int find_code_file(struct dl_phdr_info *object, size_t size, void *arg) {
 
 void mcxt_os_find_call(uintptr_t return_address, mcxt_code_place *place) {
     *place = (mcxt_code_place){.offset = mcxt_call_before(return_address)};
+    mcxt_delay_fork();
     dl_iterate_phdr(find_code_file, place);
+    mcxt_allow_fork();
 }
 
 #ifdef __linux__

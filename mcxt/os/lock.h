@@ -9,6 +9,7 @@
 
 /** A thread that holds one of these may take only those after it. */
 typedef enum mcxt_lock_name {
+    MCXT_LOCK_LOADER, /* around a call that takes the loader's lock, and may allocate */
     MCXT_LOCK_CONCURRENT,
     MCXT_LOCK_ERROR_SYSTEMS,
     MCXT_LOCK_SETUP,
@@ -24,6 +25,14 @@ typedef enum mcxt_lock_name {
 
 void mcxt_lock(mcxt_lock_name name);
 void mcxt_unlock(mcxt_lock_name name);
+
+/**
+ * Between these two, fork waits. They go around a call that takes a lock of the system's which fork
+ * does not know, such as the unwinder's. The call may not use the library. Any number of threads
+ * can be between them, holding any lock, and so can a signal handler.
+ */
+void mcxt_delay_fork(void);
+void mcxt_allow_fork(void);
 
 /**
  * The lock on what the users of Concurrent contexts share: lanes, children and budgets. A thread

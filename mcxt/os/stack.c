@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "mcxt/os/lock.h"
 #include "mcxt/os/pages.h"
 
 /* The loader leaves the program itself unnamed. */
@@ -27,7 +28,11 @@ bool mcxt_os_prepare_stacks(void) {
 }
 
 size_t mcxt_os_stack(void **frames, size_t capacity) {
-    return (size_t)backtrace(frames, (int)capacity);
+    /* In a static program, and before glibc 2.35, the unwinder takes a lock. */
+    mcxt_delay_fork();
+    int depth = backtrace(frames, (int)capacity);
+    mcxt_allow_fork();
+    return (size_t)depth;
 }
 
 static const char *loaded_file_name(const char *name) {
@@ -171,7 +176,9 @@ static int visit_file_segments(struct dl_phdr_info *object, size_t size, void *a
 }
 
 void mcxt_os_visit_code(mcxt_segment_visitor visit, void *arg) {
+    mcxt_lock(MCXT_LOCK_LOADER);
     dl_iterate_phdr(visit_file_segments, &(segment_visit){visit, arg});
+    mcxt_unlock(MCXT_LOCK_LOADER);
 }
 
 #else

@@ -77,7 +77,8 @@ static bool search_table(ShmemSegment segment, mcxt_shmem_table *table, const ch
     }
 }
 
-/* A slot is under a quarter of an entry's size, and the entries fit in memory: nothing overflows.
+/*
+ * A slot is under a quarter of an entry's size, and the entries fit in memory: nothing overflows.
  */
 static void replace_table(ShmemSegment segment, mcxt_shmem_table *old, size_t entries_read) {
     size_t capacity = old != NULL ? 2 * old->capacity : FIRST_TABLE_SLOTS;

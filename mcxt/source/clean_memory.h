@@ -17,7 +17,9 @@ size_t mcxt_mapped_bytes(void);
 /** Maps more clean memory, with room for size bytes at an alignment. NULL if it is refused. */
 mcxt_range *mcxt_clean_grow(size_t size, size_t alignment);
 
-/** Makes sure that a range can be added to a set. If it must, it keeps the first granule for that.
+/**
+ * Makes sure that there is a tree node for a free range. If none can be had, it takes the range's
+ * first granule for nodes, for good, and shortens the range.
  */
 void mcxt_prepare_to_free(uintptr_t *start, size_t *size);
 
@@ -27,7 +29,8 @@ void mcxt_clean_add(uintptr_t start, size_t size);
 /** Unmaps all the clean memory that can be. */
 void mcxt_clean_unmap_all(void);
 
-/** Grows a range of whole pages that is in use, perhaps at another address. NULL means no change.
+/**
+ * Grows a range of whole pages that is in use, perhaps at another address. NULL means no change.
  */
 char *mcxt_remap_range(char *start, size_t old_size, size_t size);
 

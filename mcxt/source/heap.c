@@ -12,6 +12,7 @@
 /* While the heap grows, the cache may keep this much, or a quarter of what is in use. */
 #define CACHE_WHILE_GROWING (4 * MCXT_MB)
 #define PERIOD_MS 500
+#define LEAST_DECAY_WHILE_BUSY (64 * MCXT_KB)
 
 MCXT_HEAP_STATE static mcxt_free_ranges cache;
 MCXT_HEAP_STATE atomic_size_t mcxt_heap_cached_bytes;
@@ -60,10 +61,13 @@ void mcxt_heap_decay(void) {
     unsigned now = (unsigned)mcxt_os_milliseconds();
     unsigned age = period_age(now);
     if (age >= PERIOD_MS) {
-        /* Each call to the heap ends a period that is over, so after the first there was none. */
+        /* Any call would have started a new period, so the heap was idle after the first. */
         size_t unused = age >= 3 * PERIOD_MS   ? cache.bytes
                         : age >= 2 * PERIOD_MS ? least_this_period
                                                : mcxt_min(least_this_period, least_last_period);
+        /* Threads take blocks in batches, so a busy cache has a little over, which soon serves. */
+        if (unused < LEAST_DECAY_WHILE_BUSY && unused < cache.bytes / 8)
+            unused = 0;
         least_last_period = least_this_period - mcxt_min(unused, least_this_period);
         least_this_period = cache.bytes;
         atomic_store_explicit(&period_start, now, memory_order_relaxed);

@@ -20,7 +20,7 @@ typedef struct mcxt_heap_range {
     bool is_zero;
 } mcxt_heap_range;
 
-/** Takes size bytes at an alignment; or up to `most` times that, if the range found has them. */
+/** Takes from 1 to `most` adjacent pieces of a size: as many as the range that it finds holds. */
 mcxt_heap_range mcxt_heap_take(size_t size, size_t alignment, size_t most);
 
 /** Frees a range. If that would make the cache larger than the limit, it goes to the system. */

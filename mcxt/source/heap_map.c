@@ -38,7 +38,7 @@ static inline void write_entries(const mcxt_block *block, uintptr_t value) {
         mcxt_map_entry *entries = entry_of(granule);
         size_t count = granules_in_leaf(granule, end);
         size_t at = 0;
-        if (block->is_fully_mapped) {
+        if (block->has_all_entries) {
 #pragma GCC unroll 4
             for (; at < count; at++)
                 atomic_store_explicit(&entries[at], value, memory_order_release);
@@ -55,7 +55,7 @@ static void write_own_entries(const mcxt_block *block) {
 }
 
 void mcxt_heap_map_add(mcxt_block *block) {
-    block->is_fully_mapped = !block->is_apart && block->size <= ALWAYS_FULLY_MAPPED;
+    block->has_all_entries = !block->is_apart && block->size <= ALWAYS_FULLY_MAPPED;
     write_own_entries(block);
 }
 
@@ -63,9 +63,9 @@ void mcxt_heap_map_remove(mcxt_block *block) { write_entries(block, 0); }
 
 void mcxt_heap_map_fill(mcxt_block *block) {
     /* A large chunk is freed by its start, which always has an entry. */
-    if (block->is_fully_mapped || block->is_apart)
+    if (block->has_all_entries || block->is_apart)
         return;
-    block->is_fully_mapped = true;
+    block->has_all_entries = true;
     write_own_entries(block);
 }
 

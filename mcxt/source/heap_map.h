@@ -4,8 +4,7 @@
  *
  * Most blocks are never looked up, so a new one gets only a few entries: its first granule's, and
  * then that of the next multiple of each power of two. Clearing the low bits of any granule's
- * number, one by one, leads to one of those. The first lookup then writes the rest, and the block
- * is "fully mapped".
+ * number, one by one, leads to one of those. The first lookup then writes the rest.
  */
 #ifndef MCXT_SOURCE_HEAP_MAP_H
 #define MCXT_SOURCE_HEAP_MAP_H
@@ -22,7 +21,10 @@
 #define MCXT_LEAF_SPAN (MCXT_LEAF_GRANULES * MCXT_GRANULE)
 #define MCXT_MAP_ROOTS ((size_t)1 << 14)
 
-/** With 64 bits, the high one puts such an entry far from any address, even a misaligned one. */
+/**
+ * The tag of an entry for a block whose header lies apart. On 64-bit systems, bit 62 makes
+ * mcxt_heap_map_entry_suits fail for every address, even a misaligned one.
+ */
 #define MCXT_ENTRY_APART ((uintptr_t)(UINT64_C(1) << 62 | 1))
 
 /** A block's address, with those bits if its header lies apart; or 0. */
@@ -37,7 +39,8 @@ typedef struct mcxt_map_leaf {
 
 extern MCXT_HIDDEN _Atomic(mcxt_map_leaf *) mcxt_map_roots[MCXT_MAP_ROOTS];
 
-/** The entry for an address in the first leaf under its root, which may be another address's leaf.
+/**
+ * The entry for an address in the first leaf under its root, which may be another address's leaf.
  */
 static inline uintptr_t mcxt_heap_map_entry(const void *address) {
     mcxt_map_leaf *leaf =
@@ -81,7 +84,7 @@ mcxt_block *mcxt_heap_map_find(const void *address);
 void mcxt_heap_map_add(mcxt_block *block);
 /** Comes before any change to the block's place or size. */
 void mcxt_heap_map_remove(mcxt_block *block);
-/** Makes the block fully mapped. Only the thread that uses its context may ask. */
+/** Writes all of a block's entries. Only the thread that uses its context may ask. */
 void mcxt_heap_map_fill(mcxt_block *block);
 
 /** Leaves that were mapped before it was known where they would be needed. */

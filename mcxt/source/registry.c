@@ -65,8 +65,8 @@ void mcxt_registry_remember(const void *address, mcxt_block *block) {
     if (hinted_block(hint) != block)
         return;
     /* Threads that share a block must not write to it. */
-    if (!block->is_fully_mapped)
-        block->is_fully_mapped = true;
+    if (!block->has_all_entries)
+        block->has_all_entries = true;
     atomic_store_explicit(hint_for((uintptr_t)address), hint, memory_order_relaxed);
 }
 
@@ -112,7 +112,7 @@ void mcxt_registry_forget_within(const char *start, size_t size) {
 }
 
 static void insert_block(mcxt_range *node, mcxt_block *block, size_t kept) {
-    block->is_fully_mapped = false;
+    block->has_all_entries = false;
     node->start = key_of(block);
     node->weight = key_of((char *)block + block->size);
     if (kept < block->size)
@@ -135,7 +135,7 @@ static mcxt_range *unlink_block_node(const mcxt_block *block) {
     mcxt_range *node = mcxt_range_starting_at(registered, key_of(block));
     if (node == NULL)
         return NULL;
-    if (block->is_fully_mapped)
+    if (block->has_all_entries)
         forget_hints(node, node->start, node->weight);
     mcxt_range_remove(&registered, node);
     return node;

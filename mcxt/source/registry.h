@@ -15,7 +15,8 @@ bool mcxt_registry_add(mcxt_block *block);
 
 void mcxt_registry_remove(const mcxt_block *block);
 
-/** Forgets the blocks in memory that the heap maps or unmaps. The program must have dropped them.
+/**
+ * Forgets the blocks in memory that the heap maps or unmaps. The program must have dropped them.
  */
 void mcxt_registry_forget(const char *start, size_t size);
 
@@ -27,7 +28,8 @@ void *mcxt_registry_lift(const mcxt_block *block);
 /** Puts it back. The first kept bytes are where they were, so blocks inside them live on. */
 void mcxt_registry_put_back(void *lifted, mcxt_block *block, size_t kept);
 
-/** The innermost block that holds an address, or if inner is not NULL, the next one outside that.
+/**
+ * The innermost block that holds an address, or if inner is not NULL, the next one outside that.
  */
 mcxt_block *mcxt_registry_find(const void *address, const mcxt_block *inner);
 

@@ -1,4 +1,5 @@
-/* Every function that allocates or resizes, behind one signature, so that a rule can try them all.
+/*
+ * Every function that allocates or resizes, behind one signature, so that a rule can try them all.
  */
 #ifndef MCXT_TEST_ENTRY_POINTS_H
 #define MCXT_TEST_ENTRY_POINTS_H

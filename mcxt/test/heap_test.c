@@ -227,6 +227,9 @@ KIND_TEST(blocks_from_the_heap_and_malloc_stop_doubling_at_256_kb, KEEPER_KINDS)
             before = held(context);
             MemoryContextAlloc(context, 4 * KB);
         }
-        assert_int_equal(held(context) - before, supply == FROM_SOURCE ? MB : 256 * KB);
+        bool is_sanitizers = supply == FROM_MALLOC && strstr(mcxt_variant(), "san") != NULL;
+        assert_int_equal(held(context) - before, supply == FROM_SOURCE ? MB
+                                                 : is_sanitizers       ? 64 * KB
+                                                                       : 256 * KB);
     }
 }

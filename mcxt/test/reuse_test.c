@@ -1,4 +1,5 @@
-/* Freed memory serves any size, and goes back without a reset, by itself or by MemoryContextTrim.
+/*
+ * Freed memory serves any size, and goes back without a reset, by itself or by MemoryContextTrim.
  */
 #include "support.h"
 

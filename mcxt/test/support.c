@@ -142,7 +142,7 @@ void *fill(void *chunk, size_t size, size_t seed) {
 /* Whether the bytes are these first ones, over and over. */
 static bool repeats(const char *bytes, size_t size, const char *first) {
     if (size <= PERIOD)
-        return memcmp(bytes, first, size) == 0;
+        return size == 0 || memcmp(bytes, first, size) == 0;
     return memcmp(bytes, first, PERIOD) == 0 && memcmp(bytes, bytes + PERIOD, size - PERIOD) == 0;
 }
 

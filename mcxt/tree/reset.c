@@ -66,6 +66,8 @@ static inline void require_deletable(MemoryContext root, int reach, const char *
         refuse_to_delete_current(root, operation);
     if (mcxt_thread.in_callback != NULL)
         mcxt_refuse_during_callback(root, reach, operation);
+    if (mcxt_thread.limit_call.requester != NULL)
+        mcxt_refuse_during_limit_callback(root, reach, operation);
 }
 
 void MemoryContextDelete(MemoryContext context) {

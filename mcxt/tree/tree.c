@@ -52,8 +52,12 @@ void MemoryContextSetParent(MemoryContext context, MemoryContext parent) {
     if (context->is_top)
         mcxt_raise(MCXT_ERROR_INVALID_OPERATION, "cannot give TopMemoryContext a parent");
     mcxt_refuse_during_callback(context, MCXT_REACH_ALL, "move");
-    if (!move_within_budget(context, parent))
-        mcxt_out_of_memory(parent, MemoryContextMemAllocated(context, true), 0);
+    mcxt_refuse_during_limit_callback(context, MCXT_REACH_ALL, "move");
+    while (!move_within_budget(context, parent)) {
+        size_t size = MemoryContextMemAllocated(context, true);
+        if (!mcxt_limit_relents(parent, context, size))
+            mcxt_out_of_memory(parent, size, 0);
+    }
     const mcxt_late_watcher *watcher = atomic_load(&mcxt_the_late_watcher);
     if (MCXT_UNLIKELY(watcher != NULL))
         watcher->moved(context);

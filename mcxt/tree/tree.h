@@ -64,6 +64,15 @@ enum { MCXT_REACH_SELF = 1, MCXT_REACH_BELOW = 2, MCXT_REACH_ALL = 3 };
 /** Raises an error if a callback is running for a context within reach. */
 void mcxt_refuse_during_callback(MemoryContext root, int reach, const char *operation);
 
+/** Raises an error if a context within reach has a request that waits for a limit callback. */
+void mcxt_refuse_during_limit_callback(MemoryContext root, int reach, const char *operation);
+
+/**
+ * For a request that has just failed. If a limit refused it, runs that limit's callback, and
+ * returns whether to try again. `moved` is NULL unless the request is to adopt that context.
+ */
+bool mcxt_limit_relents(MemoryContext requester, MemoryContext moved, size_t size);
+
 /** Runs and removes the callback that a link of the context's list leads to. */
 void mcxt_run_callback(MemoryContext context, MemoryContextCallback **link);
 

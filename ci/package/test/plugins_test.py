@@ -170,6 +170,8 @@ class Unloading(unittest.TestCase):
 
     def test_it_frees_what_the_unloading_thread_has_from_malloc(self):
         strict = ["--show-leak-kinds=all", "--errors-for-leak-kinds=definite,indirect"]
+        # The checking variant's checksums cover padding, which nobody has written.
+        strict.append("--undef-value-errors=no")
         library = plugin(lib("libmcxt-checking.a"))
         play(*launcher("valgrind"), *strict, host(), "reload alone", library, MCXT_SOURCE="malloc")
 

@@ -33,7 +33,8 @@ static void *kept_chunks[4 << 20];
 #define region_keep(region, chunk) (*(region)->next_kept++ = (chunk))
 #define region_close region_reset
 
-/* For a small constant size, malloc and an inline memset beat calloc, which gcc would substitute.
+/*
+ * For a small constant size, malloc and an inline memset beat calloc, which gcc would substitute.
  */
 BENCH_INLINE void *alloc_then_clear(size_t size) {
     void *chunk = MALLOC_API(malloc)(size);

@@ -8,7 +8,8 @@ enum { PAGE = 4096, LOADS = 3, CHURN_STEPS = 4000000, BUFFER_STEPS = 200000, MIN
 
 void bench_setup(void) { peer_setup(); }
 
-/* Fills a new region with `count` chunks of `size` bytes, and closes it. An operation is a chunk.
+/*
+ * Fills a new region with `count` chunks of `size` bytes, and closes it. An operation is a chunk.
  */
 static void load(Pass *pass) {
     size_t size = pass->size;

@@ -1,6 +1,7 @@
 /* What threads may do to a Concurrent context, one step at a time. */
 #include "mcxt/test/concurrent/crew.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 
@@ -219,7 +220,8 @@ static void *allocate_in_shared(void *unused) {
     return MemoryContextAlloc(shared, 8);
 }
 
-/* A source runs in the middle of an allocation, so a thread that it waits for is sure to overlap.
+/*
+ * A source runs in the middle of an allocation, so a thread that it waits for is sure to overlap.
  */
 static void *let_another_thread_in(void *watched, size_t size) {
     if (size > 100 * KB)
@@ -254,3 +256,36 @@ TEST(an_ordinary_context_may_pass_from_thread_to_thread) {
     assert_true(MemoryContextIsEmpty(shared));
 }
 #endif
+
+static _Thread_local struct {
+    MemoryContext table;
+    size_t spills;
+} worker;
+
+static bool spill_own_table(MemoryContext limited, size_t size, void *unused) {
+    (void)size, (void)unused;
+    REQUIRE(limited == shared);
+    MemoryContextReset(worker.table);
+    worker.spills++;
+    /* The other threads may hold all the budget for now. */
+    sched_yield();
+    return true;
+}
+
+static void fill_own_table(size_t number, void *unused) {
+    (void)unused;
+    worker.table = create_under(shared, "table");
+    crew_meet();
+    for (size_t i = 0; i < 2000; i++)
+        fill(MemoryContextAlloc(worker.table, 500), 500, number);
+    REQUIRE(worker.spills >= 4);
+    MemoryContextDelete(worker.table);
+}
+
+TEST(each_thread_that_meets_a_shared_limit_runs_its_callback) {
+    start_sharing();
+    MemoryContextSetLimit(shared, 200 * KB);
+    MemoryContextSetLimitCallback(shared, spill_own_table, NULL);
+    run_crew(4, fill_own_table, NULL);
+    assert_true(MemoryContextMemPeak(shared) <= 200 * KB);
+}

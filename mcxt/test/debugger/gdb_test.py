@@ -58,6 +58,7 @@ REFUSALS = {
 }
 
 COMMANDS = ["mcxt tree", "mcxt tree detached", "mcxt tree broken", *REFUSALS]
+COMMANDS += ["mcxt explain was_outgrown"]
 COMMANDS += ["mcxt explain " + row[0] for row in POINTERS]
 
 LOOP_THE_TREE = "set var broken->first_child->first_child = broken"
@@ -118,7 +119,7 @@ class GdbTest(unittest.TestCase):
         source = Path(__file__).with_name("subject.c").read_text()
         line = source[: source.index("gdb must name")].count("\n") + 1
         self.assertRegex(plain, rf"allocated by: 0x\w+ <main\+\d+> at \S*subject.c:{line}\n")
-        self.assertIn(QUERY + "/row (reset)", self.live["mcxt explain was_reset"])
+        self.assertIn(QUERY + "/batch (reset)", self.live["mcxt explain was_outgrown"])
         self.assertIn(QUERY + "/gone (deleted)", self.live["mcxt explain was_deleted"])
 
     def test_core_file_gives_the_same_answers(self):

@@ -9,7 +9,7 @@
 MemoryContext query, detached, broken, shared;
 char *plain, *freed, *aligned, *large, *large_aligned, *from_malloc_face, *nofree, *large_nofree;
 char *in_generation, *long_in_generation, *in_slab, *freed_in_slab, *in_bump;
-char *was_reset, *was_deleted, *in_detached, *bare_in_detached, *in_thread;
+char *was_reset, *was_outgrown, *was_deleted, *in_detached, *bare_in_detached, *in_thread;
 char *freed_into_run, *in_buffer, *in_lane, *queued[2];
 char foreign[16];
 
@@ -103,6 +103,12 @@ int main(void) {
     MemoryContext row = small_context(query, "row");
     was_reset = MemoryContextAlloc(row, 32);
     MemoryContextReset(row);
+    /* A debug variant gives up this context's first block, and goes on in the row's. */
+    MemoryContext batch = small_context(query, "batch");
+    was_outgrown = MemoryContextAlloc(batch, 32);
+    for (int i = 0; i < 40; i++)
+        MemoryContextAlloc(batch, 32);
+    MemoryContextReset(batch);
     MemoryContext gone = small_context(query, "gone");
     was_deleted = MemoryContextAlloc(gone, 32);
     MemoryContextDelete(gone);

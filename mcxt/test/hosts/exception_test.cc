@@ -45,6 +45,17 @@ TEST(an_exception_out_of_a_callback_stops_the_operation_cleanly) {
     }
 }
 
+TEST(an_exception_out_of_a_limit_callback_ends_the_request) {
+    MemoryContext limited = create(MCXT_KIND_ALLOCSET);
+    MemoryContextSetLimit(limited, 16 * KB);
+    MemoryContextSetLimitCallback(
+        limited, [](MemoryContext, size_t, void *) -> bool { throw std::range_error("full"); },
+        nullptr);
+    for (int round = 0; round < 2; round++)
+        assert_true(throws<std::range_error>([&] { (void)MemoryContextAlloc(limited, MB); }));
+    MemoryContextDelete(limited);
+}
+
 TEST(a_callback_that_catches_one_is_still_in_a_callback) {
     static MemoryContext outer;
     static MemoryContext inner;

@@ -210,6 +210,8 @@ static void give_to_parent(void *parent, void *block, size_t size) {
 }
 
 TEST(a_childs_source_may_free_in_a_context_that_is_allocating) {
+    /* Or the child's block would not be empty. */
+    MemoryContextSetQuarantine(0);
     sample_at(MB, 0);
     MemoryContext parent = create_fresh(MCXT_KIND_ALLOCSET);
     MemoryContextOptions options = {.kind = MCXT_KIND_SLAB,

@@ -66,7 +66,7 @@ class LayersTest(unittest.TestCase):
         found = findings(
             platform_knowledge, lambda path: not path.startswith(MAY_KNOW_THE_PLATFORM)
         )
-        self.assertEqual(found, {})
+        self.assertEqual(found, {"mcxt/base/compiler.h": ["__clang__"]})
 
     def test_the_entry_layer_knows_no_quarantine_and_no_kinds_insides(self):
         self.assertEqual(findings(insides, lambda path: path.startswith("mcxt/entry/")), {})

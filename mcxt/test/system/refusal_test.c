@@ -157,7 +157,8 @@ static void run_out_of_mappings(void) {
     ASSERT_OUT_OF_MEMORY(ignore(repalloc(large, 100 * MB)));
     MemoryContextCheck(TopMemoryContext);
 
-    /* The system will not cut a hole in a mapping now, but the memory still goes back and serves.
+    /*
+     * The system will not cut a hole in a mapping now, but the memory still goes back and serves.
      */
     pfree(middle);
     MemoryContextTrimCache();

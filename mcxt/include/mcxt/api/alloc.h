@@ -83,4 +83,16 @@ MCXT_INLINE bool pg_memory_is_all_zeros(const void *start, size_t size);
 #define palloc_array_extended(type, count, flags)                                                  \
     ((type *)mcxt_alloc_typed(mcxt_array_size(sizeof(type), count), MCXT_ALIGNOF(type), flags))
 
+/** Requests of this many bytes or more are buffers, and are aligned to ALIGNOF_BUFFER. */
+#define MCXT_BUFFER_SIZE 8192
+#ifndef BLCKSZ
+/** PostgreSQL's name for MCXT_BUFFER_SIZE. Defining it otherwise does not affect the library. */
+#define BLCKSZ MCXT_BUFFER_SIZE
+#endif
+/** The alignment of buffers: a cache line. */
+#define ALIGNOF_BUFFER 64
+/** Rounds a size or an address up to a multiple of ALIGNOF_BUFFER. */
+#define BUFFERALIGN(value)                                                                         \
+    (((uintptr_t)(value) + (ALIGNOF_BUFFER - 1)) & ~(uintptr_t)(ALIGNOF_BUFFER - 1))
+
 #endif

@@ -2,7 +2,7 @@
 #ifndef MCXT_API_ERROR_H
 #define MCXT_API_ERROR_H
 
-#include "types.h"
+#include "text.h"
 
 /** What went wrong. A program's own codes start at MCXT_ERROR_USER. */
 enum {

@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-#include "types.h"
+#include "alloc.h"
 
 /*
  * The default model costs a call in a shared library. This one does not, but it puts all the

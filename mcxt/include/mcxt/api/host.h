@@ -19,7 +19,7 @@ MCXT_API void mcxt_set_error_hook(mcxt_error_hook hook, void *arg);
 
 /** A place in a thread's calls. Its contents are private. */
 typedef struct mcxt_recovery_point {
-    void *opaque[10];
+    void *opaque[14];
 } mcxt_recovery_point;
 
 /** Notes the thread's hook, and the PG_TRY blocks, callbacks and initialisers that it is inside. */
@@ -27,7 +27,7 @@ MCXT_API void mcxt_save_recovery_point(mcxt_recovery_point *point);
 
 /**
  * Call this where a jump of your own lands, with a point that was saved there. It ends each PG_TRY,
- * reset callback and shared-memory initialiser begun since, and restores the hook. The current
+ * callback and shared-memory initialiser begun since, and restores the hook. The current
  * context and the last error stay. With no jump it only restores the hook. NULL is the point at
  * which the thread began.
  */
@@ -65,7 +65,7 @@ MCXT_API bool mcxt_try_call(mcxt_any_function function, size_t count, const uint
 /**
  * Does now what this thread's exit would: deletes its top context with all below it, and frees its
  * cache and its last error. The thread may use the library again, with a new top context current.
- * It is an error in a reset callback.
+ * It is an error in a reset callback or a limit callback.
  */
 MCXT_API void MemoryContextReleaseThread(void);
 

@@ -13,7 +13,25 @@ MCXT_API void MemoryContextSetLimit(MemoryContext context, size_t bytes);
 /** The context's own cap, or 0. */
 MCXT_API size_t MemoryContextGetLimit(MemoryContext context);
 
-/** Starts measuring the peak of the context's subtree, or starts again. So does a first limit. */
+/**
+ * Hears that the limit of `limited` is about to refuse a request of `size` bytes. It returns true
+ * to have the request tried again, once it has freed memory or raised the limit; or false to let
+ * the request fail. It is called again for as long as it returns true and the limit still refuses.
+ */
+typedef bool (*MemoryContextLimitCallback)(MemoryContext limited, size_t size, void *arg);
+
+/**
+ * Sets the callback of the context's own limit; NULL removes it. A reset keeps it. It runs on the
+ * thread that made the request. It may free, reset and delete, but not delete or move the context
+ * that is asking, nor free what the waiting call was given. Its own requests get no callback.
+ */
+MCXT_API void MemoryContextSetLimitCallback(MemoryContext context,
+                                            MemoryContextLimitCallback callback, void *arg);
+
+/**
+ * Starts measuring the peak of the context's subtree, or starts again. So does a first limit, or
+ * its callback.
+ */
 MCXT_API void MemoryContextTrackPeak(MemoryContext context);
 
 /**

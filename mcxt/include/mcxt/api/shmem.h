@@ -8,7 +8,7 @@
 #ifndef MCXT_API_SHMEM_H
 #define MCXT_API_SHMEM_H
 
-#include "types.h"
+#include "text.h"
 
 /** One process's handle on a segment. A child of fork inherits it. */
 typedef struct ShmemSegmentData *ShmemSegment;

@@ -58,6 +58,7 @@
 #define MemoryContextSetGuardRate mcxt_MemoryContextSetGuardRate
 #define MemoryContextSetIdentifier mcxt_MemoryContextSetIdentifier
 #define MemoryContextSetLimit mcxt_MemoryContextSetLimit
+#define MemoryContextSetLimitCallback mcxt_MemoryContextSetLimitCallback
 #define MemoryContextSetMark mcxt_MemoryContextSetMark
 #define MemoryContextSetNoFree mcxt_MemoryContextSetNoFree
 #define MemoryContextSetParent mcxt_MemoryContextSetParent

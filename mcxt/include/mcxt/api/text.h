@@ -6,6 +6,20 @@
 
 #include "types.h"
 
+#if MCXT_FOR_WINDOWS && !defined(__clang__)
+#define MCXT_GCC_FOR_WINDOWS 1
+#else
+#define MCXT_GCC_FOR_WINDOWS 0
+#endif
+/* To gcc for Windows, plain "printf" means Microsoft's old formats, which lack %zu. */
+#if MCXT_GCC_FOR_WINDOWS
+#define MCXT_PRINTF_STYLE __gnu_printf__
+#else
+#define MCXT_PRINTF_STYLE __printf__
+#endif
+#define MCXT_PRINTF(format_at, arguments_at)                                                       \
+    __attribute__((__format__(MCXT_PRINTF_STYLE, format_at, arguments_at)))
+
 /** Copies a string into the given context. */
 MCXT_API char *MemoryContextStrdup(MemoryContext context, const char *string);
 

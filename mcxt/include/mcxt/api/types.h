@@ -19,11 +19,6 @@
 #else
 #define MCXT_FOR_WINDOWS 0
 #endif
-#if MCXT_FOR_WINDOWS && !defined(__clang__)
-#define MCXT_GCC_FOR_WINDOWS 1
-#else
-#define MCXT_GCC_FOR_WINDOWS 0
-#endif
 
 #if defined(MCXT_PREFIX) && !defined(MCXT_PREFIXED)
 #error "MCXT_PREFIX needs the mcxt.h and mcxt.c of the release archive"
@@ -56,14 +51,6 @@
 #define MCXT_INLINE static inline __attribute__((always_inline, unused))
 #define MCXT_NORETURN __attribute__((noreturn))
 #define MCXT_MUST_USE __attribute__((warn_unused_result))
-/* To gcc for Windows, plain "printf" means Microsoft's old formats, which lack %zu. */
-#if MCXT_GCC_FOR_WINDOWS
-#define MCXT_PRINTF_STYLE __gnu_printf__
-#else
-#define MCXT_PRINTF_STYLE __printf__
-#endif
-#define MCXT_PRINTF(format_at, arguments_at)                                                       \
-    __attribute__((__format__(MCXT_PRINTF_STYLE, format_at, arguments_at)))
 #define MCXT_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define MCXT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
@@ -89,17 +76,5 @@ typedef struct MemoryContextData *MemoryContext;
 #define AllocSizeIsValid(size) ((uintmax_t)(size) <= MaxAllocSize)
 /** Whether MemoryContextAllocHuge accepts this size. */
 #define AllocHugeSizeIsValid(size) ((uintmax_t)(size) <= MaxAllocHugeSize)
-
-/** Requests of this many bytes or more are buffers, and are aligned to ALIGNOF_BUFFER. */
-#define MCXT_BUFFER_SIZE 8192
-#ifndef BLCKSZ
-/** PostgreSQL's name for MCXT_BUFFER_SIZE. Defining it otherwise does not affect the library. */
-#define BLCKSZ MCXT_BUFFER_SIZE
-#endif
-/** The alignment of buffers: a cache line. */
-#define ALIGNOF_BUFFER 64
-/** Rounds a size or an address up to a multiple of ALIGNOF_BUFFER. */
-#define BUFFERALIGN(value)                                                                         \
-    (((uintptr_t)(value) + (ALIGNOF_BUFFER - 1)) & ~(uintptr_t)(ALIGNOF_BUFFER - 1))
 
 #endif

@@ -99,6 +99,26 @@ TEST(but_it_may_not_move_there) {
     ASSERT_CONTAINS(outcome.errors, "must be resumed by the same thread");
 }
 
+static bool yield_at_the_limit(MemoryContext limited, size_t size, void *fiber) {
+    (void)size;
+    fiber_yield(fiber);
+    ASSERT_RAISES(MCXT_ERROR_INVALID_OPERATION, "limit callback", MemoryContextDelete(limited));
+    MemoryContextSetLimit(limited, 0);
+    return true;
+}
+
+static void overask_and_yield(Fiber *self) {
+    MemoryContext own = create_under(NULL, "own");
+    MemoryContextSetLimit(own, 16 * KB);
+    MemoryContextSetLimitCallback(own, yield_at_the_limit, self);
+    fill(MemoryContextAlloc(own, 32 * KB), 32 * KB, 0);
+    MemoryContextDelete(own);
+}
+
+TEST(a_fiber_that_yields_in_a_limit_callback_keeps_no_other_from_its_own) {
+    run_in_turn(overask_and_yield);
+}
+
 static bool is_mapped(const char *text) {
     FILE *file = tmpfile();
     bool is_readable = write(fileno(file), text, 1) == 1;

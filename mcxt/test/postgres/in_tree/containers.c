@@ -122,6 +122,14 @@ void errfinish(const char *file, int line, const char *function) {
 }
 
 #ifdef USE_ASSERT_CHECKING
+#ifdef TRY_POPCNT_X86_64
+static int count_bits(uint64 word) { return __builtin_popcountll(word); }
+
+int (*pg_popcount64)(uint64 word) = count_bits;
+#else
+int pg_popcount64(uint64 word) { return __builtin_popcountll(word); }
+#endif
+
 void ExceptionalCondition(const char *condition, const char *file, int line) {
     fail_check(condition, file, line);
     abort();
