@@ -221,6 +221,7 @@ void host_scene_try_call(size_t count, size_t size) {
     REQUIRE(answer == numbers[count] && (count < 7 || said("at most 6")));
     REQUIRE(!mcxt_try_call(NULL, 0, NULL, NULL) && said("NULL function"));
     REQUIRE(mcxt_try_call(takers[count % 2], count % 2, NULL, NULL) == (count % 2 == 0));
+    REQUIRE(pg_memory_is_all_zeros(numbers, size % 24) == (size % 24 <= sizeof(Word)));
     ATTEMPT(mcxt_save_recovery_point(NULL));
     REQUIRE(raised == MCXT_ERROR_INVALID_ARGUMENT);
 
@@ -242,6 +243,27 @@ static void release_in_callback(void *count) {
     ++*(int *)count;
 }
 
+static void exit_thread(void) { pthread_exit(NULL); }
+
+static bool exit_at_limit(MemoryContext limited, size_t size, void *unused) {
+    (void)limited, (void)size;
+    return mcxt_try_call(exit_thread, 0, NULL, unused);
+}
+
+static void overask(void *context) { MemoryContextAlloc(context, 1 << 20); }
+
+/* The unwinder passes three of the library's frames, and each must end what it began. */
+static void exit_in_callbacks(void) {
+    static MemoryContextCallback record;
+    MemoryContextInitExtended(&(MemoryContextOptions){.source = &plain_source});
+    MemoryContext context = AllocSetContextCreate(TopMemoryContext, "last", ALLOCSET_SMALL_SIZES);
+    MemoryContextSetLimit(context, 1);
+    MemoryContextSetLimitCallback(context, exit_at_limit, NULL);
+    record = (MemoryContextCallback){overask, context, NULL};
+    MemoryContextRegisterResetCallback(context, &record);
+    MemoryContextReset(context);
+}
+
 static void *release_early(void *how) {
     int calls = 0;
     MemoryContextCallback record = {release_in_callback, &calls, NULL};
@@ -261,6 +283,8 @@ static void *release_early(void *how) {
         mcxt_recover(NULL);
         REQUIRE(code_seen_by_handler(CALLBACK_ERROR) == CALLBACK_ERROR);
     }
+    if (*(int *)how & 4)
+        exit_in_callbacks();
     return NULL;
 }
 
@@ -414,6 +438,8 @@ void host_scene_mistake(int which, size_t count) {
     mcxt_recovery_point point;
     mcxt_save_recovery_point(&point);
     if (which == 0) {
+        /* Or the report would start with errors whose handler has jumped away. */
+        mcxt_recover(NULL);
         REQUIRE(report_of_abort_in(raise_under_failing_hook, NULL));
         REQUIRE(report_count(0, "the first error") == 1 && report_count(7, "fails too") == 1);
         REQUIRE(report_count(8, "the error handler keeps failing") == 1);

@@ -82,7 +82,8 @@
     X(spill)                                                                                       \
     X(baseline)                                                                                    \
     X(nest_handlers)                                                                               \
-    X(host)
+    X(host)                                                                                        \
+    X(watch)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

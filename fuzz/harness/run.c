@@ -1,6 +1,7 @@
 #include "fuzz/harness/run.h"
 
 #include "fuzz/harness/helper.h"
+#include "mcxt/layout/context.h"
 
 enum { WORK_BUDGET = 1 << 20, MAX_RECORDED = 1 << 14 };
 
@@ -59,6 +60,13 @@ void ensure_top(void) {
     top->bytes = top->first_bytes = MemoryContextMemAllocated(contexts[TOP], false);
 }
 
+/* A call that ended in a fatal report never left its context. No program would have gone on. */
+static void forget_fatal_calls(void) {
+#if MCXT_CHECKING
+    FOR_LIVE_CONTEXTS(slot) { contexts[slot]->debug.thread_inside = NULL; }
+#endif
+}
+
 #define AS_ENTRY(name) op_##name,
 
 const Operation *run_operations(void) {
@@ -76,6 +84,8 @@ const Operation *run_operations(void) {
         handlers[op->opcode](op);
         if (sets_own_scene(op->opcode))
             make_reliable(false);
+        if (group_of(op->opcode) == DAMAGE)
+            forget_fatal_calls();
         ensure_top();
         audit_budgets(op->opcode);
     }

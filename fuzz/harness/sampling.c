@@ -4,8 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "fuzz/harness/reports.h"
 #include "fuzz/harness/run.h"
+#include "fuzz/harness/watch_scenes.h"
 #include "mcxt/entry/sampling.h"
 #include "mcxt/os/lock.h"
 
@@ -21,7 +21,16 @@ void op_sampling(Operation *op) {
     arg.count = guard_rates[op->flags % 8];
     /* A printed program can't do this, so it repeats the run exactly only at rates of 0 and 1. */
     mcxt_chance_seed(1 + (size_t)op->subject);
+    watch_scene_prepare();
     EXPECT(MemoryContextSetProfileRate(arg.size) && MemoryContextSetGuardRate(arg.count));
+    /* A context joins when a request leaves the inline path, and on the cold side all do. */
+    FOR_LIVE_CONTEXTS(slot) {
+        if (run.rules.compares) {
+            MemoryContext current = MemoryContextSwitchTo(contexts[slot]);
+            MemoryContextSetProfileRate(arg.size);
+            mcxt_current_context = current;
+        }
+    }
     run.has_profiled |= arg.size != 0;
     has_ever_profiled |= run.has_profiled;
     run.has_sampled |= arg.size != 0 || arg.count != 0;
@@ -99,4 +108,32 @@ void op_profile(Operation *op) {
     if (!arg.flags)
         EXPECT(said("could not write the heap profile"));
     run.work += 1 << 17;
+}
+
+void op_watch(Operation *op) {
+    unsigned form = op->form % 8;
+    arg.choice = op->subject % (MCXT_KIND_CONCURRENT + 1);
+    arg.size = 17 + op->size % 2000;
+    mcxt_chance_seed(1 + (size_t)op->subject);
+    if (form < 4) {
+        arg.flags = op->flags % FATES;
+        arg.code = op->extra % MISUSES;
+        arg.value = op->form / 8;
+        STEP(watch_scene_guard(arg.choice, arg.flags, arg.code, arg.size, arg.value));
+    } else if (form < 6) {
+        arg.flags = op->flags % 4;
+        STEP(watch_scene_waiting(arg.choice, arg.flags, arg.size));
+    } else if (form == 6) {
+        arg.count = op->flags % 8;
+        arg.other = op->extra % 8;
+        arg.value = op->form < 128 ? 1 : 700;
+        STEP(watch_scene_sites(arg.choice, arg.count, arg.other, arg.size, arg.value));
+    } else {
+        arg.flags = op->flags % 4;
+        STEP(watch_scene_exit_file(arg.flags));
+    }
+    run.has_sampled = true;
+    has_ever_profiled |= run.has_profiled |= form >= 4;
+    run.profiles_all = false;
+    run.work += 1 << 18;
 }

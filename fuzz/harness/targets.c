@@ -38,6 +38,7 @@ Group group_of(Opcode opcode) {
     case OP_baseline:
     case OP_nest_handlers:
     case OP_host:
+    case OP_watch:
         return OUTSIDERS;
     default:
         return COMMON;

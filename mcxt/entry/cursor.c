@@ -93,8 +93,8 @@ void *mcxt_MemoryCursorAlloc(MemoryCursor *cursor, size_t size) {
     /* Through the inline function, the caller on record would be this one. */
     if (cursor->next != cursor->end)
         return MemoryCursorAlloc(cursor, size);
-    return mcxt_cursor_adopt(cursor, take_slice(cursor->context, cursor->resets, NULL, NULL, size),
-                             size);
+    return mcxt_cursor_adopt(
+        cursor, take_slice(cursor->context, cursor->resets, cursor->next, cursor->end, size), size);
 }
 
 void mcxt_MemoryCursorClose(MemoryCursor *cursor) { MemoryCursorClose(cursor); }
