@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 75
     container:
       image: debian:12
       # gdb and LeakSanitizer trace processes, and the sanitizers turn address randomisation off.
@@ -27,3 +27,5 @@ jobs:
         run: |
           git config --global --add safe.directory "$PWD"
           .ci/run
+      - name: Test under libpg_query
+        run: ci/bazelw test //mcxt/test/postgres:libpg_query_test

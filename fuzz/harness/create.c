@@ -179,6 +179,7 @@ static void create(const Operation *op, size_t slot, size_t parent, ModelContext
     context->supply_number = supplied.supply_number;
     context->buffer_size = supplied.buffer_size;
     context->lent_bytes = context->first_bytes = lent_bytes;
+    context->min_context_size = sizes.min_context_size;
     context->init_block_size = sizes.init_block_size;
     context->metered = context->kind == MCXT_KIND_CONCURRENT;
     run.has_concurrent |= context->metered;

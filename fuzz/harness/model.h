@@ -17,6 +17,7 @@ typedef struct ModelContext {
     size_t linked_at; /* among siblings, the later goes first */
     size_t name;
     size_t chunk_size;
+    size_t min_context_size;
     size_t init_block_size;
     size_t max_block_size;
     size_t widest_alignment; /* of the requests since its last reset that share a block */

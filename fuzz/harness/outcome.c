@@ -202,7 +202,7 @@ static void check_all_was_tried(const Request *request) {
     if (!run.has_concurrent)
         audit_trimmed(root);
     /* A block that was had, but could not be entered in the books, goes back to the cache. */
-    arg.size = bytes_needed(context, request->size) + 4096;
+    arg.size = bytes_needed(context, request->size + request->alignment) + 4096;
     if (root == NO_CONTEXT && machine.refusals > 0 && source.refusals == 0 &&
         (context->supply == FROM_HEAP || context->supply == FROM_MALLOC) &&
         request->size < BEYOND_ANY_SUPPLY)

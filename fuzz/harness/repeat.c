@@ -86,6 +86,9 @@ static void check_density(size_t slot, size_t bytes_before, size_t space_before)
         crowd->space - space_before + tally.requests * (crowd->alignment + 64 * (each > 4096));
     arg.size = bytes_before + gain + gain / 4;
     arg.size += block < arg.size ? block : arg.size + context->init_block_size + 16 * each;
+    /* A Concurrent context takes its first block only now, for the lane. */
+    if (context->kind == MCXT_KIND_CONCURRENT)
+        arg.size += context->min_context_size;
     VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) <= arg.size);
 }
 

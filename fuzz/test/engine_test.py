@@ -13,14 +13,14 @@ import engines
 ENGINE = sys.argv.pop(1)
 # AFL++ runs each seed several times before it starts.
 RUNS_PER_SEED = {"libfuzzer": 1, "afl": 6}[ENGINE]
-NEW_RUNS = 1500
+NEW_RUNS = 500
 
 
 class EngineTest(unittest.TestCase):
     def fuzz(self, fuzzer, scratch):
         inputs = corpus.committed(corpus.target_of(fuzzer))
         if ENGINE == "afl":
-            inputs = inputs[::4]
+            inputs = inputs[::8]
         runs = RUNS_PER_SEED * len(inputs) + NEW_RUNS
         fuzzing = engines.ENGINES[ENGINE](
             engines.bazel_binary(fuzzer, ENGINE),

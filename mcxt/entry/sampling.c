@@ -156,6 +156,8 @@ static bool apply_to_current(bool is_set) {
     MemoryContext context = mcxt_current_or_top();
     if (!is_set || context == NULL)
         return is_set;
+    /* If it is a Concurrent one, the next request then offers this thread's lane too. */
+    memset(&mcxt_last_lane, 0, sizeof mcxt_last_lane);
     mcxt_offer_context(context);
     if (context->sampler != NULL) {
         mcxt_disarm(context);

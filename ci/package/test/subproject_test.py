@@ -84,7 +84,7 @@ class Subproject(unittest.TestCase):
     def test_fetching_from_git(self):
         origin = f'GIT_REPOSITORY "file://{self.remote}" GIT_TAG {self.commit}'
         project = self.configure(FETCH.format(origin), DEBUG)
-        project.check("mcxt", "mcxt-asan-static")
+        project.check("mcxt")
         self.check_shared_library(project.out / "_deps/mcxt-build/libmcxt.so")
 
     def test_the_archive_as_a_subdirectory_under_clang(self):

@@ -35,12 +35,14 @@ sh_test(
     env = ENVIRONMENT,
 )
 
+# It compiles libpg_query three times, so it is run only by name.
 sh_test(
     name = "libpg_query_test",
     timeout = "long",
     srcs = ["libpg_query_test.py"],
     data = DATA,
     env = ENVIRONMENT,
+    tags = ["manual"],
 )
 
 # The same, optimised, with all the SQL under ASan too, and with stock under ASan.
