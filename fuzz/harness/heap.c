@@ -178,7 +178,7 @@ void op_wait(Operation *op) {
         }
         arg.size = THREADS_SHARE + LAST_REQUESTS_SHARE;
         if (is_checked)
-            EXPECT(MemoryContextProcessTotals().cached <= arg.size);
+            VERIFY(MemoryContextProcessTotals().cached <= arg.size);
         audit_residence(NO_CONTEXT);
     }
     audit_chunks();
