@@ -60,8 +60,12 @@ void ensure_top(void) {
     top->bytes = top->first_bytes = MemoryContextMemAllocated(contexts[TOP], false);
 }
 
-/* A call that ended in a fatal report never left its context. No program would have gone on. */
+/*
+ * A call that ended in a fatal report never left its context, and may have ended its chunk's
+ * sample. No program would have gone on.
+ */
 static void forget_fatal_calls(void) {
+    run.profiles_all = false;
 #if MCXT_CHECKING
     FOR_LIVE_CONTEXTS(slot) { contexts[slot]->debug.thread_inside = NULL; }
 #endif

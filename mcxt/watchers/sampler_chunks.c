@@ -276,11 +276,30 @@ static void flip_all_sampled_bits(MemoryContext context) {
         flip_sampled_bit(sample);
 }
 
+/* The program never had a twin's address from this chunk, so the pointer is an earlier one's. */
+static bool is_in_twin(const char *address, const mcxt_block *block) {
+    for (const mcxt_sample *sample = block->context->sampler->samples.newest; sample != NULL;
+         sample = sample->older) {
+        if (sample->guard != NULL && sample->chunk.block == block &&
+            mcxt_within(address, sample->chunk.pointer, mcxt_max(sample->chunk.size, 1)))
+            return true;
+    }
+    return false;
+}
+
 static void sampler_explain(const char *address, const mcxt_block *block, mcxt_finding *finding) {
     MemoryContext context = block->context;
     const mcxt_guard_slot *slot = mcxt_guard_of_block(block);
     if (slot != NULL) {
         mcxt_guard_explain(slot, address, finding);
+        return;
+    }
+    /* Other threads change a lane's list. */
+    mcxt_lock(MCXT_LOCK_SAMPLES);
+    bool is_stale = context->sampler != NULL && is_in_twin(address, block);
+    mcxt_unlock(MCXT_LOCK_SAMPLES);
+    if (is_stale) {
+        finding->what = MCXT_FOUND_GONE;
         return;
     }
     bool was_armed = !context->methods->is_lane && mcxt_disarm(context);
