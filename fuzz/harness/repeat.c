@@ -88,7 +88,8 @@ static void check_density(size_t slot, size_t bytes_before, size_t space_before)
     arg.size += block < arg.size ? block : arg.size + context->init_block_size + 16 * each;
     /* A Concurrent context takes its first block only now, for the lane. */
     if (context->kind == MCXT_KIND_CONCURRENT)
-        arg.size += context->min_context_size;
+        arg.size +=
+            context->min_context_size != 0 ? context->min_context_size : context->init_block_size;
     VERIFY(MemoryContextMemAllocated(contexts[arg.context], false) <= arg.size);
 }
 
