@@ -91,6 +91,7 @@ static void audit_emptiness(const ModelContext *context, bool holds_chunks) {
 }
 
 void audit_context(size_t slot) {
+    REQUIRE(MemoryContextGetNoFree(contexts[slot]) == model.contexts[slot].nofree);
     const ModelContext *context = &model.contexts[slot];
     arg.context = slot;
     arg.other = context->parent;

@@ -101,7 +101,7 @@ class Trial:
 
     def __init__(self, scratch: Path) -> None:
         self.root = scratch / "source"
-        for folder in ("mcxt", "fuzz"):
+        for folder in ("mcxt", "sanitizers", "fuzz"):
             shutil.copytree(make.ROOT / folder, self.root / folder)
         self.build = make.Build(self.root, scratch / "out", FLAGS)
 

@@ -11,6 +11,8 @@
 
 /* A quarantine grows past this only by claiming more, so that a great many can't use up memory. */
 #define CLAIM_STEP MCXT_MB
+/* Of an ordinary chunk: its header, record, red zones and rounding. */
+#define MOST_OVERHEAD 64
 
 /* By all contexts. It stays within the bound of the block quarantine. */
 static atomic_size_t all_claimed_bytes;
@@ -70,8 +72,15 @@ static size_t drainable_bytes(MemoryContext context) {
  * quarantine stops growing while there is still plenty of room.
  */
 static bool crowds_a_limit(MemoryContext context) {
-    return context->accountant != NULL &&
-           context->debug.quarantined_bytes > mcxt_allowance(context->accountant, 0) / 4;
+    if (context->accountant == NULL)
+        return false;
+    const mcxt_context_debug *debug = &context->debug;
+    size_t room = mcxt_allowance(context->accountant, 0);
+    /* In such a kind, a few slots may keep all that is free from use. */
+    size_t in_use = debug->live_bytes + debug->live_chunks * MOST_OVERHEAD;
+    if (context->methods->reuses_only_blocks && mcxt_counted_bytes(context) > in_use + room / 8)
+        return true;
+    return debug->quarantined_bytes > room / 4;
 }
 
 MCXT_UNCHECKED static void release_oldest(MemoryContext context) {

@@ -153,6 +153,11 @@ bool MemoryContextSetNoFree(MemoryContext context, bool nofree) {
     return old;
 }
 
+bool MemoryContextGetNoFree(MemoryContext context) {
+    mcxt_require_context(context, "MemoryContextGetNoFree");
+    return context->nofree;
+}
+
 size_t mcxt_add_size(size_t a, size_t b) {
     if (a > SIZE_MAX - b)
         mcxt_raise(MCXT_ERROR_INVALID_SIZE,

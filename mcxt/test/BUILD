@@ -104,6 +104,7 @@ mcxt_test(
         "checking",
         "valgrind",
         "asan",
+        "tsan",
     ],
     deps = [":support"],
 )

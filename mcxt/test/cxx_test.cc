@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <thread>
 #include <type_traits>
 #include <vector>
 
@@ -44,6 +45,25 @@ void fill_containers(mcxt::memory_resource &resource) {
 static_assert(!std::is_copy_constructible_v<mcxt::unique_context>);
 static_assert(!std::is_copy_constructible_v<mcxt::scoped_switch>);
 static_assert(sizeof(mcxt::unique_context) == sizeof(MemoryContext));
+
+TEST(threads_may_each_make_a_resource_on_a_concurrent_context) {
+    for (bool nofree : {false, true}) {
+        MemoryContextOptions options = options_for(MCXT_KIND_CONCURRENT);
+        mcxt::unique_context shared = mcxt::make_context(CurrentMemoryContext, "shared", options);
+        MemoryContextSetNoFree(shared.get(), nofree);
+        auto work = [&] {
+            for (int round = 0; round < 20; round++) {
+                mcxt::memory_resource resource(shared.get());
+                fill_containers(resource);
+            }
+        };
+        std::thread other(work);
+        work();
+        other.join();
+        assert_int_equal(MemoryContextGetNoFree(shared.get()), nofree);
+        assert_int_equal(MemoryContextIsEmpty(shared.get()), !nofree);
+    }
+}
 
 TEST(a_handle_deletes_its_context_once) {
     {

@@ -111,9 +111,8 @@ inline namespace MCXT_PREFIXED(copy) {
         static constexpr int flags = MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM;
 
         static bool can_free(MemoryContext context) noexcept {
-            bool nofree = MemoryContextSetNoFree(context, false);
-            MemoryContextSetNoFree(context, nofree);
-            return !nofree && MemoryContextGetKind(context) != MCXT_KIND_BUMP;
+            return !MemoryContextGetNoFree(context) &&
+                   MemoryContextGetKind(context) != MCXT_KIND_BUMP;
         }
 
         /* For requests that may be invalid. The jump ends here, and so crosses no destructor. */

@@ -53,6 +53,9 @@ MCXT_API void *MemoryContextCalloc(MemoryContext context, size_t count, size_t s
 /** Makes every allocation in the context nofree, or stops doing so. Returns the old setting. */
 MCXT_API bool MemoryContextSetNoFree(MemoryContext context, bool nofree);
 
+/** That setting. */
+MCXT_API bool MemoryContextGetNoFree(MemoryContext context);
+
 /** Returns a + b, or raises an error if that overflows. */
 MCXT_INLINE size_t add_size(size_t a, size_t b);
 

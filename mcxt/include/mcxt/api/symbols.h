@@ -34,6 +34,7 @@
 #define MemoryContextGetKind mcxt_MemoryContextGetKind
 #define MemoryContextGetLimit mcxt_MemoryContextGetLimit
 #define MemoryContextGetName mcxt_MemoryContextGetName
+#define MemoryContextGetNoFree mcxt_MemoryContextGetNoFree
 #define MemoryContextGetParent mcxt_MemoryContextGetParent
 #define MemoryContextGetProfileRate mcxt_MemoryContextGetProfileRate
 #define MemoryContextInit mcxt_MemoryContextInit
