@@ -332,8 +332,9 @@ static void explain_recorded(const char *address, const mcxt_block *block, mcxt_
     mcxt_finding by_kind = *finding;
     mcxt_behind_debug(block->context)->explain(address, block, &by_kind);
     mcxt_identify_in_block(block, address, finding);
-    if (finding->what == MCXT_FOUND_FREED || finding->what == MCXT_FOUND_REWOUND ||
-        (address < block->start && address >= mcxt_first_start(block)))
+    bool was_passed = block == block->context->keeper && address < block->start &&
+                      address >= mcxt_first_start(block);
+    if (finding->what == MCXT_FOUND_FREED || finding->what == MCXT_FOUND_REWOUND || was_passed)
         return;
     /* Free space may have no record, and lie just past a chunk that has. */
     if (finding->chunk == NULL || by_kind.what == MCXT_FOUND_FREED ||

@@ -189,7 +189,7 @@ static mcxt_freed lane_count_freed(MemoryContext context) {
         const mcxt_block *block = queued_block(context, chunk);
         freed.chunks++;
         freed.bytes += block->is_large
-                           ? (size_t)(block->top - block->start)
+                           ? block->size
                            : mcxt_value_stride(mcxt_header_read_freed(chunk, block->stamp));
     }
     return freed;
