@@ -18,6 +18,10 @@ LAYOUTS = [
 mcxt_library(
     name = "harness",
     hdrs = glob(["harness/*.h"]),
+    joined_srcs = glob(
+        ["harness/*.c"],
+        exclude = ["harness/mutator.c"],
+    ),
     deps = [
         "//mcxt",
         "//mcxt/base",
@@ -25,10 +29,6 @@ mcxt_library(
         "//mcxt/kinds",
         "//mcxt/sampling",
     ],
-    joined_srcs = glob(
-        ["harness/*.c"],
-        exclude = ["harness/mutator.c"],
-    ),
 )
 
 mcxt_library(

@@ -14,8 +14,8 @@ GNU_SOURCE = Path(__file__).with_name("gnu_source.h")
 BANNER = "/* Generated from mcxt's sources by ci/package/amalgamate.py. Edit those, not this. */\n"
 SOURCE_START = """/*
  * Compile this file with any C11 compiler, and link with -pthread. For a debug variant, define one
- * of MEMORY_CONTEXT_CHECKING, MCXT_VALGRIND, MCXT_ASAN and MCXT_MSAN. To keep this copy to yourself,
- * define MCXT_PREFIX=yours_ and MCXT_HIDE_SYMBOLS, here and wherever mcxt.h is included.
+ * of MEMORY_CONTEXT_CHECKING, MCXT_VALGRIND, MCXT_ASAN and MCXT_MSAN. To keep this copy to
+ * yourself, define MCXT_PREFIX=yours_ and MCXT_HIDE_SYMBOLS, here and wherever mcxt.h is included.
  */
 
 #if !defined(MCXT_SHARED_LIBRARY) && !defined(MCXT_STATIC_LIBRARY)

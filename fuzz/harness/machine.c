@@ -16,7 +16,6 @@ void machine_fail(int calls, size_t nth, bool persistent) {
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "fuzz/harness/schedule.h"
 #include "mcxt/base/probe.h"
 
 #define ZONE_SIZE ((size_t)8 << 30)

@@ -158,7 +158,7 @@ void model_rewind(const ModelMark *mark);
 bool model_find_occupant(uintptr_t address, ModelChunk *found);
 
 /* Follows any valid request, since even one that is refused may widen a Slab, or make a lane. */
-void model_note_request(size_t context, size_t alignment);
+void model_note_request(size_t slot, size_t alignment);
 /* Follows a loop that made and freed chunks which the model did not see one by one. */
 void model_note_unlisted_chunks(size_t context);
 /* Abandons the guests, other than those in chunks, whose buffers reach into a range. */

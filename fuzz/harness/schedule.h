@@ -6,20 +6,9 @@
 #ifndef FUZZ_SCHEDULE_H
 #define FUZZ_SCHEDULE_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "fuzz/harness/source.h"
 
 enum { ACTORS = 3 };
-
-/* Brackets functions whose own variables only the turn protects. */
-#ifdef __clang__
-#define BEGIN_BY_TURNS                                                                             \
-    _Pragma("clang attribute push(__attribute__((no_sanitize(\"thread\"))), apply_to = function)")
-#define END_BY_TURNS _Pragma("clang attribute pop")
-#else
-#define BEGIN_BY_TURNS
-#define END_BY_TURNS
-#endif
 
 /*
  * Runs the body for each actor, in a new thread, again and again until it returns false. So a body

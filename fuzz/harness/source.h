@@ -10,6 +10,16 @@
 #define REQUIRE(condition) ((condition) ? (void)0 : check_failed(__FILE__, __LINE__, #condition))
 void check_failed(const char *file, int line, const char *condition) __attribute__((noreturn));
 
+/* Brackets functions whose own variables only the turn protects. */
+#ifdef __clang__
+#define BEGIN_BY_TURNS                                                                             \
+    _Pragma("clang attribute push(__attribute__((no_sanitize(\"thread\"))), apply_to = function)")
+#define END_BY_TURNS _Pragma("clang attribute pop")
+#else
+#define BEGIN_BY_TURNS
+#define END_BY_TURNS
+#endif
+
 /* For a hot loop that says nothing about the library, so that the engines need not watch it. */
 #ifdef __clang__
 #define UNTRACED __attribute__((noinline, no_sanitize("coverage", "address", "undefined")))

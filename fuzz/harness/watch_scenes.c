@@ -60,6 +60,8 @@ MCXT_PRINTF(1, 2) static bool was_printed(const char *format, ...) {
     return strstr(watch.text, part) != NULL;
 }
 
+static bool is_for_memcheck(void) { return strcmp(mcxt_variant(), "valgrind") == 0; }
+
 /* ---- Guarded chunks ---- */
 
 static struct sigaction engines_fault_action;
@@ -100,8 +102,9 @@ static bool faults_at(char *address, bool writes) {
     return has_faulted;
 }
 
+/* Memcheck would report the question, and under it no chunk is guarded. */
 static bool can_be_read(uintptr_t address) {
-    return syscall(SYS_faccessat, -1, address, 0) == 0 || errno != EFAULT;
+    return is_for_memcheck() || syscall(SYS_faccessat, -1, address, 0) == 0 || errno != EFAULT;
 }
 
 static const struct {
@@ -245,7 +248,8 @@ void watch_scene_exit_file(int how) {
     begin_watching(1, 0);
     (void)fflush(NULL);
     capture_errors();
-    pid_t child = access("/proc/self/fd", X_OK) == 0 ? fork() : -1;
+    /* At a child's exit, Memcheck reports the memory of the threads that fork left behind. */
+    pid_t child = access("/proc/self/fd", X_OK) == 0 && !is_for_memcheck() ? fork() : -1;
     if (child == 0)
         profile_and_exit(file, how);
     bool has_run = child > 0 && waitpid(child, &status, 0) == child;

@@ -66,20 +66,23 @@ class ToolsTest(unittest.TestCase):
             self.assertEqual(result.returncode, 2)
             self.assertIn(complaint, result.stderr)
 
-    def run_printed(self, program, library):
+    def run_printed(self, program, library, *defines):
         source, binary = self.scratch / "printed.c", self.scratch / "printed"
         source.write_text(program)
         flags = ["-Wall", "-Werror", "-Wno-stringop-overflow", "-Imcxt/include", "-pthread"]
-        subprocess.run(["cc", *flags, source, library, "-o", binary], check=True)
+        subprocess.run(["cc", *flags, *defines, source, library, "-o", binary], check=True)
         return subprocess.run([binary], capture_output=True, text=True, check=False)
 
     def test_printed_programs_run_on_the_library_alone(self):
         library = self.scratch / "mcxt.o"
         subprocess.run(["cc", "-c", "ci/package/mcxt.c", "-o", library], check=True)
+        probed = (self.scratch / "probed.o", "-DMCXT_PATH_PROBES", "-I.")
+        subprocess.run(["cc", "-c", "ci/package/mcxt.c", "-o", *probed], check=True)
         for target in ("paths", "tree", "failure"):
             for data in corpus.committed(target)[-3:]:
                 program = print_program.as_program(target, data)
-                result = self.run_printed(program, library)
+                needs_probes = print_program.NEEDS_PROBES in program
+                result = self.run_printed(program, *(probed if needs_probes else [library]))
                 self.assertEqual(result.returncode, 0, f"{target} {data.hex()}: {result.stderr}")
 
         # The checks are real: without the zeroing that the input asked for, the program fails.

@@ -37,6 +37,15 @@ OPENING = """/*
 #endif
 """
 
+# Without the library's probes these calls do nothing, so a later check would fail for no fault.
+PROBED_CALLS = re.compile(
+    r"machine_fail ?\([1-9]|machine_wait|limit = [1-9]|force_cold|segment_faults"
+)
+NEEDS_PROBES = """#ifndef MCXT_PATH_PROBES
+#error "This input steers the library. Build it with mcxt.c, -DMCXT_PATH_PROBES and -I CHECKOUT."
+#endif
+"""
+
 
 def statements(trace: str, failed: bool) -> list[str]:
     """The run that failed, or else the first. Routine checks, marked ?, are kept if they failed."""
@@ -79,6 +88,7 @@ def as_program(fuzzer: str, data: bytes) -> str:
     )
     return (
         OPENING.format(package="mcxt-checking" if fuzzer.endswith("_checking") else "mcxt")
+        + (NEEDS_PROBES if any(map(PROBED_CALLS.search, lines)) else "")
         + re.sub(r'#include "fuzz/.*\n+', "", runtime)
         + f"\nint main(void) {{\n{body(lines)}    return 0;\n}}\n"
     )

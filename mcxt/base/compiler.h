@@ -30,6 +30,8 @@
 #define MCXT_COLD __attribute__((noinline, cold))
 /* A hot function starts a cache line, so that its speed does not depend on its neighbours. */
 #define MCXT_HOT __attribute__((noinline, aligned(64)))
+/* For a field that another thread may change, so that a test of it and its use see one value. */
+#define MCXT_READ_ONCE(field) (*(const volatile __typeof__(field) *)&(field))
 #ifdef __clang__
 /* For a function that looks at frames which may have gone, where a sanitizer would stop it. */
 #define MCXT_READS_OLD_STACK __attribute__((no_sanitize("address", "memory")))

@@ -223,6 +223,9 @@ MCXT_UNCHECKED static bool free_recorded(void *pointer, mcxt_block *block) {
     if (!stays_paused)
         mcxt_tool_resume();
     if (block->is_large) {
+        /* The block may wait in a lane's queue before it is released. */
+        if (context->methods->is_lane)
+            mcxt_tool_hide(pointer, record.size);
         block->debug.fate = MCXT_BY_FREE;
         mcxt_call_free(mcxt_behind_debug(context), slot.pointer, block);
     }

@@ -191,7 +191,7 @@ def waiting_chunks(context: gdb.Value) -> dict[int, int]:
         for chunk in listed_chunks(unsigned(int(queue), queue.type.sizeof)):
             for block in (each for each in blocks_of(context) if chunk in memory_of(each)):
                 value = None if block["is_large"] else header_value(chunk, ~int(block["stamp"]))
-                chunks[chunk] = size_and_stride(value)[1] if value else int(block["top"]) - chunk
+                chunks[chunk] = size_and_stride(value)[1] if value else int(block["size"])
     return chunks
 
 

@@ -41,13 +41,3 @@ MCXT_HOT size_t GetMemoryChunkUsableSize(void *pointer) {
     return MCXT_LIKELY(mcxt_value_is_classed(value)) ? mcxt_value_size(value)
                                                      : located_size(pointer);
 }
-
-static bool has_live_context(mcxt_block *block, void *unused) {
-    (void)unused;
-    return block->context != NULL && block->context->magic == MCXT_CONTEXT_LIVE;
-}
-
-MemoryContext GetPointerContext(const void *address) {
-    const mcxt_block *block = mcxt_block_search(address, has_live_context, NULL);
-    return block != NULL ? mcxt_owner_of(block) : NULL;
-}

@@ -1,6 +1,5 @@
 #include "mcxt/source/heap_map.h"
 
-#include "mcxt/os/lock.h"
 #include "mcxt/os/pages.h"
 
 #define LEAF_SIZE mcxt_round_up(sizeof(mcxt_map_leaf), MCXT_LARGEST_PAGE)
@@ -71,8 +70,6 @@ void mcxt_heap_map_fill(mcxt_block *block) {
 
 mcxt_block *mcxt_heap_map_find(const void *address) {
     mcxt_block *block = NULL;
-    /* The entry may be another thread's block. While the lock is held, that can't be unmapped. */
-    mcxt_lock(MCXT_LOCK_HEAP);
     for (uintptr_t granule = (uintptr_t)address / MCXT_GRANULE; granule != 0 && block == NULL;
          granule &= granule - 1) {
         mcxt_map_leaf *leaf = atomic_load(link_to_leaf(granule / MCXT_LEAF_GRANULES));
@@ -80,10 +77,8 @@ mcxt_block *mcxt_heap_map_find(const void *address) {
             block = (mcxt_block *)(atomic_load(&leaf->entries[granule % MCXT_LEAF_GRANULES]) &
                                    ~MCXT_ENTRY_APART);
     }
-    if (block != NULL && !mcxt_within(address, mcxt_block_memory(block), block->size))
-        block = NULL;
-    mcxt_unlock(MCXT_LOCK_HEAP);
-    return block;
+    return block != NULL && mcxt_within(address, mcxt_block_memory(block), block->size) ? block
+                                                                                        : NULL;
 }
 
 bool mcxt_spare_leaves_take(mcxt_spare_leaves *spare, size_t size) {

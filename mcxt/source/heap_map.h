@@ -78,9 +78,6 @@ static inline mcxt_block *mcxt_heap_map_hint(const void *address) {
     return (mcxt_block *)(entry & ~MCXT_ENTRY_APART);
 }
 
-/** The block that an address is in, or NULL. Any thread may ask about any address. */
-mcxt_block *mcxt_heap_map_find(const void *address);
-
 void mcxt_heap_map_add(mcxt_block *block);
 /** Comes before any change to the block's place or size. */
 void mcxt_heap_map_remove(mcxt_block *block);
@@ -98,6 +95,9 @@ bool mcxt_spare_leaves_take(mcxt_spare_leaves *spare, size_t size);
 void mcxt_spare_leaves_give(const mcxt_spare_leaves *spare);
 
 /* The caller of these holds the heap's lock. */
+
+/** The block that an address is in, or NULL. It may be another thread's. */
+mcxt_block *mcxt_heap_map_find(const void *address);
 
 /** Makes entries exist for a range. It can fail only if the spare leaves are NULL. */
 bool mcxt_heap_map_cover(const char *start, size_t size, mcxt_spare_leaves *spare);

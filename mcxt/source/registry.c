@@ -47,8 +47,8 @@ static mcxt_block *hinted_block(uint64_t hint) {
 }
 
 static bool is_intact(const mcxt_block *block) {
-    return mcxt_block_is_sealed(block) &&
-           (block->context == NULL || mcxt_context_is_sealed(block->context));
+    MemoryContext context = MCXT_READ_ONCE(block->context);
+    return mcxt_block_is_sealed(block) && (context == NULL || mcxt_context_is_sealed(context));
 }
 
 mcxt_block *mcxt_registry_hint(const void *address) {
@@ -165,16 +165,15 @@ void mcxt_registry_put_back(void *lifted, mcxt_block *block, size_t kept) {
     mcxt_unlock(MCXT_LOCK_REGISTRY);
 }
 
+bool mcxt_registry_was_used(void) {
+    return atomic_load_explicit(&was_ever_used, memory_order_relaxed);
+}
+
 mcxt_block *mcxt_registry_find(const void *address, const mcxt_block *inner) {
-    if (!atomic_load_explicit(&was_ever_used, memory_order_relaxed))
-        return NULL;
     uintptr_t key = key_of(address);
-    mcxt_lock(MCXT_LOCK_REGISTRY);
     mcxt_range *node =
         mcxt_range_last(registered, inner != NULL ? key_of(inner) - 1 : key, key + 1);
     while (node != NULL && !is_intact(block_of_key(node->start)))
         node = mcxt_range_last(registered, node->start - 1, key + 1);
-    mcxt_block *block = node != NULL ? block_of_key(node->start) : NULL;
-    mcxt_unlock(MCXT_LOCK_REGISTRY);
-    return block;
+    return node != NULL ? block_of_key(node->start) : NULL;
 }

@@ -28,8 +28,12 @@ void *mcxt_registry_lift(const mcxt_block *block);
 /** Puts it back. The first kept bytes are where they were, so blocks inside them live on. */
 void mcxt_registry_put_back(void *lifted, mcxt_block *block, size_t kept);
 
+/** False until a block is first added. Until then, a search can do without the lock. */
+bool mcxt_registry_was_used(void);
+
 /**
  * The innermost block that holds an address, or if inner is not NULL, the next one outside that.
+ * The caller holds the registry's lock.
  */
 mcxt_block *mcxt_registry_find(const void *address, const mcxt_block *inner);
 
