@@ -50,11 +50,13 @@ typedef enum mcxt_state {
 
 typedef struct mcxt_record {
     char *chunk;
+    /* Apart from the flags, or gcc tests them all with one load, which then waits for each store.
+     */
+    mcxt_state state;
     size_t size;
     size_t alignment; /* as requested */
     size_t slack;     /* more sentinel, where the chunk used to reach */
     size_t space;     /* in the quarantine: the bytes that its slot takes */
-    mcxt_state state;
     bool is_nofree;
     bool is_buffer_aligned; /* it was placed at a multiple of ALIGNOF_BUFFER */
 } mcxt_record;
