@@ -6,13 +6,16 @@ def _compiler(program, package, env = {}, linkopts = [], libs = []):
 # Bazel links C++ with the C driver.
 _CXX_RUNTIME = ["-Wl,--push-state,--as-needed", "-lstdc++", "-lm", "-Wl,--pop-state"]
 
+# For a select, AFL++ 4.04's own pass reads past its table of edges, and counts at a wild address.
+_AFL_SETTINGS = {"AFL_LLVM_INSTRUMENT": "NATIVE", "AFL_QUIET": "1"}
+
 # lld links the sanitizers' runtimes several times faster.
 _LLD = ["-fuse-ld=lld"]
 
 COMPILERS = {
     "gcc": _compiler("gcc", "gcc", libs = _CXX_RUNTIME),
     "clang": _compiler("clang", "clang", linkopts = _LLD, libs = _CXX_RUNTIME),
-    "afl": _compiler("afl-clang-fast", "afl++", {"AFL_QUIET": "1"}, _LLD, _CXX_RUNTIME),
+    "afl": _compiler("afl-clang-fast", "afl++", _AFL_SETTINGS, _LLD, _CXX_RUNTIME),
     "aarch64": _compiler("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu", linkopts = ["-static"]),
     "i686": _compiler("i686-linux-gnu-gcc", "gcc-i686-linux-gnu", linkopts = ["-static"]),
     "musl": _compiler("musl-gcc", "musl-tools", linkopts = ["-static"]),

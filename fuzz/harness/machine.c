@@ -193,6 +193,7 @@ static void take_over(void) {
     mcxt_probe_munmap = unmap_in_region;
     mcxt_probe_mremap = remap_in_region;
     mcxt_probe_refuses = refuses;
+    mcxt_probe_may_unload = true;
 }
 
 void machine_restart(void) {
@@ -210,6 +211,15 @@ void machine_restart(void) {
     mcxt_own_cache = NULL;
     mcxt_probe_clock = FIRST_MOMENT;
     machine = (Machine){0};
+}
+
+size_t machine_unload(void) {
+    extern void mcxt_mappings_unmap_all(void);
+    machine.is_reliable = true;
+    mcxt_mappings_unmap_all();
+    size_t left = machine.mapped;
+    machine_restart();
+    return left;
 }
 
 BEGIN_BY_TURNS
@@ -236,6 +246,8 @@ UNTRACED size_t machine_resident(void) {
 #else
 
 void machine_restart(void) { machine = (Machine){0}; }
+
+size_t machine_unload(void) { return 0; }
 
 void machine_wait(size_t milliseconds) { (void)milliseconds; }
 

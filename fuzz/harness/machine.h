@@ -10,6 +10,8 @@
 
 /* A bit for each call, in the order of mcxt_probe_call. */
 enum { MAPS = 1, UNMAPS = 2, DISCARDS = 4, REMAPS = 8, MALLOCS = 16, ALL_CALLS = 31 };
+/* The tables for reports are not among those, since only a scene has an answer to their refusal. */
+enum { TABLES = 32 };
 
 /* FAR_AWAY is where the address map's roots come round again. */
 typedef enum Placement { DOWNWARD, UPWARD, FAR_AWAY, PLACEMENTS } Placement;
@@ -30,6 +32,10 @@ extern Machine machine;
 
 /* Unmaps the library's heap, and makes it as it was in a new process. No context may be left. */
 void machine_restart(void);
+
+/* Has the library unmap all that it has, as in a plug-in, and restarts. Returns the bytes it left.
+ */
+size_t machine_unload(void);
 
 /* Refuses the nth of these calls from now, and if persistent all later ones. 0 refuses none. */
 void machine_fail(int calls, size_t nth, bool persistent);

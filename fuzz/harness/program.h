@@ -83,7 +83,8 @@
     X(baseline)                                                                                    \
     X(nest_handlers)                                                                               \
     X(host)                                                                                        \
-    X(watch)
+    X(watch)                                                                                       \
+    X(mishap)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

@@ -180,6 +180,9 @@ static void finish(void) {
     if (!model.has_abandoned)
         tools_check_balance();
     MemoryContextSetCacheLimit(SIZE_MAX);
+    /* A refusal may have kept a mapping off the library's list. */
+    arg.flags = model.has_abandoned || (machine.ever_refused & (MAPS | UNMAPS));
+    VERIFY(machine_unload() == 0 || arg.flags);
 }
 
 void run_program(Program *program, Rules rules) {

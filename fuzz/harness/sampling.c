@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "fuzz/harness/mishap_scenes.h"
 #include "fuzz/harness/run.h"
 #include "fuzz/harness/watch_scenes.h"
 #include "mcxt/entry/sampling.h"
@@ -134,6 +135,26 @@ void op_watch(Operation *op) {
     }
     run.has_sampled = true;
     has_ever_profiled |= run.has_profiled |= form >= 4;
+    run.profiles_all = false;
+    run.work += 1 << 18;
+}
+
+void op_mishap(Operation *op) {
+    arg.size = 17 + op->size % 2000;
+    if (op->form % 8 < MISHAPS) {
+        arg.code = op->form % 8;
+        arg.choice = op->subject % (MCXT_KIND_CONCURRENT + 1);
+        arg.flags = op->flags % 4;
+        watch_scene_prepare();
+        STEP(mishap_scene(arg.code, arg.choice, arg.size, arg.flags));
+        run.work += 1 << 20;
+        return;
+    }
+    arg.code = op->flags % 3;
+    arg.count = 1 + op->extra % 16;
+    mcxt_chance_seed(1 + (size_t)op->subject);
+    STEP(mishap_scene_tables(arg.code, arg.count, arg.size));
+    has_ever_profiled = run.has_profiled = run.has_sampled = true;
     run.profiles_all = false;
     run.work += 1 << 18;
 }

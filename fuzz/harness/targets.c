@@ -39,6 +39,7 @@ Group group_of(Opcode opcode) {
     case OP_nest_handlers:
     case OP_host:
     case OP_watch:
+    case OP_mishap:
         return OUTSIDERS;
     default:
         return COMMON;

@@ -5,6 +5,8 @@
 #ifndef MCXT_BASE_PROBE_H
 #define MCXT_BASE_PROBE_H
 
+#include <stdlib.h>
+
 #include "mcxt/base/compiler.h"
 
 typedef enum mcxt_probe_path {
@@ -21,6 +23,7 @@ typedef enum mcxt_probe_call {
     MCXT_CALL_DISCARD,
     MCXT_CALL_REMAP,
     MCXT_CALL_MALLOC,
+    MCXT_CALL_TABLE, /* malloc, for a report or a baseline */
     MCXT_CALL_COUNT
 } mcxt_probe_call;
 
@@ -42,6 +45,8 @@ extern uint64_t mcxt_probe_clock;
 extern void *(*mcxt_probe_mmap)(void *start, size_t size, int access, int flags, int file, long at);
 extern int (*mcxt_probe_munmap)(void *start, size_t size);
 extern void *(*mcxt_probe_mremap)(void *start, size_t old_size, size_t size, int flags);
+/** Makes the library keep its list of mappings, as it does in a plug-in. */
+extern bool mcxt_probe_may_unload;
 /** If set, a debug variant gives it the name of each function of tool.h that has no tool. */
 extern void (*mcxt_probe_on_tool)(const char *function);
 
@@ -56,6 +61,9 @@ extern void (*mcxt_probe_on_tool)(const char *function);
     (MCXT_CHECKING && mcxt_probe_on_tool ? mcxt_probe_on_tool(name) : (void)0)
 #define MCXT_REFUSED(call, size) (mcxt_probe_refuses != NULL && mcxt_probe_refuses(call, size))
 #define MCXT_PROBE_CLOCK mcxt_probe_clock
+#define MCXT_PROBE_MAY_UNLOAD mcxt_probe_may_unload
+/** A threshold, and a lower one that the fuzzers can reach. */
+#define MCXT_PROBE_THRESHOLD(usual, lower) (lower)
 #define MCXT_PROBE_YIELD() (mcxt_probe_yield != NULL ? mcxt_probe_yield() : (void)0)
 #define MCXT_PROBE_LOCK(name, is_taking)                                                           \
     (mcxt_probe_on_lock ? mcxt_probe_on_lock(name, is_taking) : (void)0)
@@ -68,11 +76,18 @@ extern void (*mcxt_probe_on_tool)(const char *function);
 #define MCXT_PROBE_TOOL(name) ((void)0)
 #define MCXT_REFUSED(call, size) false
 #define MCXT_PROBE_CLOCK 0
+#define MCXT_PROBE_MAY_UNLOAD false
+#define MCXT_PROBE_THRESHOLD(usual, lower) (usual)
 #define MCXT_PROBE_YIELD() ((void)0)
 #define MCXT_PROBE_LOCK(name, is_taking) ((void)0)
 #define MCXT_FORCED_COLD false
 #define MCXT_TOOK(path) ((void)0)
 #define MCXT_PROBE_FATAL(report) ((void)0)
 #endif
+
+/** calloc, for a table that a report or a baseline needs. */
+static inline void *mcxt_table_alloc(size_t count, size_t size) {
+    return MCXT_REFUSED(MCXT_CALL_TABLE, size) ? NULL : calloc(count, size);
+}
 
 #endif

@@ -1,6 +1,7 @@
 /* What a subtree has gained since a baseline, by allocation site. */
 #include <stdlib.h>
 
+#include "mcxt/base/probe.h"
 #include "mcxt/debug/verify.h"
 #include "mcxt/errors/errors.h"
 #include "mcxt/tree/tree.h"
@@ -44,7 +45,7 @@ static holding *place_of_holding(const census *table, const holding *like) {
 static bool grow_census(census *table) {
     census larger = *table;
     larger.capacity = mcxt_max(2 * table->capacity, 16);
-    larger.holdings = calloc(larger.capacity, sizeof *larger.holdings);
+    larger.holdings = mcxt_table_alloc(larger.capacity, sizeof *larger.holdings);
     if (larger.holdings == NULL)
         return false;
     for (size_t at = 0; at < table->capacity; at++) {
@@ -101,7 +102,7 @@ static void require_complete(census *table) {
 MemoryBaseline MemoryBaselineCreate(MemoryContext context) {
     mcxt_require_context(context, "MemoryBaselineCreate");
     census then = take_census(context);
-    MemoryBaseline baseline = then.is_incomplete ? NULL : malloc(sizeof *baseline);
+    MemoryBaseline baseline = then.is_incomplete ? NULL : mcxt_table_alloc(1, sizeof *baseline);
     if (baseline != NULL)
         *baseline = (struct MemoryBaselineData){context, then};
     then.is_incomplete = baseline == NULL;

@@ -207,6 +207,7 @@ void mcxt_debug_watch(mcxt_methods *methods) {
     methods->block_taken = debug_block_taken;
     methods->give_block = debug_give_block;
     methods->give_all_blocks = debug_give_all_blocks;
+    methods->check = debug_check;
     if (methods->lane_methods != NULL)
         return;
     mcxt_debug_watch_chunks(methods);
@@ -216,7 +217,6 @@ void mcxt_debug_watch(mcxt_methods *methods) {
     methods->trim = debug_trim;
     methods->is_empty = debug_is_empty;
     methods->count_freed = debug_count_freed;
-    methods->check = debug_check;
     methods->visit_chunks = debug_visit_chunks;
     methods->before_overwrite = debug_before_overwrite;
     methods->bitmap_count++;

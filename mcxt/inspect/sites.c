@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "mcxt/base/probe.h"
 #include "mcxt/entry/sampling.h"
 #include "mcxt/inspect/code.h"
 #include "mcxt/inspect/formats.h"
@@ -35,7 +36,7 @@ static allocation_site *place_of_site(const site_table *table, uintptr_t caller)
 
 static bool grow_site_table(site_table *table) {
     site_table larger = {.capacity = mcxt_max(2 * table->capacity, 16), .count = table->count};
-    larger.sites = calloc(larger.capacity, sizeof *larger.sites);
+    larger.sites = mcxt_table_alloc(larger.capacity, sizeof *larger.sites);
     if (larger.sites == NULL)
         return false;
     for (size_t at = 0; at < table->capacity; at++) {

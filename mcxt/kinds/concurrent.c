@@ -222,14 +222,14 @@ static mcxt_freed concurrent_count_freed(MemoryContext context) {
 }
 
 static void concurrent_check(MemoryContext context, bool with_source) {
+    (void)with_source;
     size_t held = mcxt_own_block(context)->size;
     mcxt_lock_concurrent();
     FOR_LANES(lane, context) {
         MemoryContext part = mcxt_lane_context(lane);
         mcxt_blocks_audit(part);
         if (part->methods->check != NULL)
-            part->methods->check(part, with_source);
-        with_source = false;
+            part->methods->check(part, false);
         held += mcxt_counted_bytes(part);
     }
     bool adds_up = held == context->held_bytes;

@@ -1,6 +1,7 @@
 /* The list is a sorted array, with neighbours merged. What it has no room for stays mapped. */
 #include "mcxt/os/mappings.h"
 
+#include "mcxt/base/probe.h"
 #include "mcxt/os/loader.h"
 #include "mcxt/os/lock.h"
 #include "mcxt/os/pages.h"
@@ -10,10 +11,10 @@ typedef struct mapping {
     uintptr_t end;
 } mapping;
 
-static mapping first_mappings[64];
-static mapping *mappings = first_mappings;
-static size_t mappings_size = sizeof first_mappings;
-static size_t mapping_count;
+static mapping first_mappings[MCXT_PROBE_THRESHOLD(64, 4)];
+MCXT_HEAP_STATE static mapping *mappings = first_mappings;
+MCXT_HEAP_STATE static size_t mappings_size = sizeof first_mappings;
+MCXT_HEAP_STATE static size_t mapping_count;
 
 static void unmap_list_itself(void) {
     if (mappings != first_mappings)
@@ -66,7 +67,7 @@ static mapping take_mappings_around(mapping range, size_t *place) {
 }
 
 static void set_listed(const void *start, size_t size, bool is_listed) {
-    if (!mcxt_os_may_unload())
+    if (!mcxt_os_may_unload() && !MCXT_PROBE_MAY_UNLOAD)
         return;
     mapping range = {(uintptr_t)start, (uintptr_t)start + size};
     size_t place;
@@ -100,10 +101,13 @@ bool mcxt_os_unmap(void *start, size_t size) {
     return unmapped;
 }
 
-__attribute__((destructor(MCXT_FINISH_MAPPINGS))) static void unmap_all_when_unloading(void) {
-    if (!mcxt_os_is_unloading())
-        return;
+void mcxt_mappings_unmap_all(void) {
     for (size_t at = 0; at < mapping_count; at++)
         mcxt_os_unmap_lasting((void *)mappings[at].start, mappings[at].end - mappings[at].start);
     unmap_list_itself();
+}
+
+__attribute__((destructor(MCXT_FINISH_MAPPINGS))) static void unmap_all_when_unloading(void) {
+    if (mcxt_os_is_unloading())
+        mcxt_mappings_unmap_all();
 }

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "mcxt/base/probe.h"
 #include "mcxt/os/process.h"
 #include "mcxt/sampling/profile.h"
 
@@ -210,7 +211,7 @@ static uintptr_t call_address(const pprof_location *location) {
 static void copy_segment(const mcxt_code_segment *segment, void *arg) {
     pprof_code *code = arg;
     size_t name_size = strlen(segment->file) + 1;
-    pprof_mapping *mapping = malloc(sizeof *mapping + name_size);
+    pprof_mapping *mapping = mcxt_table_alloc(1, sizeof *mapping + name_size);
     if (mapping == NULL) {
         code->out_of_memory = true;
         return;
@@ -228,7 +229,7 @@ static void copy_segment(const mcxt_code_segment *segment, void *arg) {
             continue;
         location->mapping_start = segment->start;
         const char *name = mcxt_os_place_frame(call_address(location)).function;
-        if (name != NULL && (location->function = malloc(strlen(name) + 1)) != NULL)
+        if (name != NULL && (location->function = mcxt_table_alloc(1, strlen(name) + 1)) != NULL)
             memcpy(location->function, name, strlen(name) + 1);
     }
 }
@@ -241,7 +242,7 @@ static int compare_locations(const void *left, const void *right) {
 
 /* Returns false if memory is out. Either way, drop_code follows. */
 static bool gather_code(pprof_code *code, const mcxt_profile *profile) {
-    pprof_location *locations = calloc(profile->frame_count + 1, sizeof *locations);
+    pprof_location *locations = mcxt_table_alloc(profile->frame_count + 1, sizeof *locations);
     *code = (pprof_code){.locations = locations, .last_link = &code->mappings};
     if (locations == NULL)
         return false;
@@ -319,7 +320,7 @@ static void put_profile(pprof_writer *writer, const mcxt_profile *profile, size_
 int mcxt_profile_write(const mcxt_profile *profile, size_t rate, FILE *file) {
     static const unsigned char gzip_header[] = {0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff};
     pprof_code code;
-    pprof_writer *writer = gather_code(&code, profile) ? calloc(1, sizeof *writer) : NULL;
+    pprof_writer *writer = gather_code(&code, profile) ? mcxt_table_alloc(1, sizeof *writer) : NULL;
     int error = ENOMEM;
     if (writer != NULL) {
         bool had_error = ferror(file) != 0;

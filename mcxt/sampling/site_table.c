@@ -7,7 +7,7 @@
 
 #define SITE_BUCKETS ((size_t)1 << 14)
 /* A program may give every context a name of its own, so idle sites can't be kept for ever. */
-#define MOST_IDLE_SITES ((size_t)1 << 15)
+#define MOST_IDLE_SITES MCXT_PROBE_THRESHOLD((size_t)1 << 15, 128)
 #define LEAST_SITE_FRAMES 16
 #define SITE_POOL(frames)                                                                          \
     { .record_size = sizeof(mcxt_site) + (frames) * sizeof(void *) }

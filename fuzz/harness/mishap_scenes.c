@@ -1,0 +1,247 @@
+#include "fuzz/harness/mishap_scenes.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* How a child ends. NOT_PLAYED is for a mishap that this build or this run can't have. */
+enum { PLAYED = 80, ABORTED, NOT_PLAYED };
+
+static struct {
+    MemoryContextOptions options;
+    MemoryContext context;
+    size_t size;
+    int how;
+} victim;
+
+static void create_victim(void) {
+    victim.context = MemoryContextCreateExtended(NULL, "victim", &victim.options);
+}
+
+static char *victims_chunk(void) { return MemoryContextAlloc(victim.context, victim.size); }
+
+static void *use_victim(void *unused) {
+    victims_chunk();
+    return unused;
+}
+
+/* The first thread is inside the context for as long as this takes. */
+static void *allocate_and_let_intrude(void *unused, size_t size) {
+    (void)unused;
+    pthread_t intruder;
+    if (victim.context != NULL)
+        REQUIRE(pthread_create(&intruder, NULL, use_victim, NULL) == 0 &&
+                pthread_join(intruder, NULL) == 0);
+    return aligned_alloc(16, (size + 15) / 16 * 16);
+}
+
+static void free_victims_block(void *unused, void *block, size_t size) {
+    (void)unused, (void)size;
+    free(block);
+}
+
+static int play_two_threads(void) {
+    if (!debug_variant() || victim.options.kind == MCXT_KIND_CONCURRENT)
+        return NOT_PLAYED;
+    MemoryBlockSource supply = {.allocate = allocate_and_let_intrude, .free = free_victims_block};
+    victim.options.source = &supply;
+    create_victim();
+    for (size_t count = 0; count < 1000; count++)
+        victims_chunk();
+    return PLAYED;
+}
+
+static bool is_inaccessible(const char *address) {
+    return syscall(SYS_faccessat, -1, address, 0) != 0 && errno == EFAULT;
+}
+
+static int play_write_beside_guarded(void) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    REQUIRE(MemoryContextSetGuardRate(1));
+    create_victim();
+    char *chunk = victims_chunk();
+    size_t offset = (uintptr_t)chunk % page;
+    /* The pool may be full, or frozen by an earlier fault. */
+    if (!is_inaccessible(chunk - offset - 1) || !is_inaccessible(chunk - offset + page))
+        return NOT_PLAYED;
+    flip(chunk, offset == 0 ? (int)victim.size + victim.how : -1 - victim.how, 0x10);
+    MemoryContextReset(victim.context);
+    return PLAYED;
+}
+
+static int play_write_after_reset(void) {
+    if (!debug_variant())
+        return NOT_PLAYED;
+    create_victim();
+    char *chunk = victims_chunk();
+    MemoryContextReset(victim.context);
+    flip(chunk, (int)victim.size / 2, 0x10);
+    if (victim.how == 0) {
+        MemoryContextCheck(victim.context);
+    } else if (victim.how == 1) {
+        MemoryContextDelete(victim.context);
+    } else {
+        victims_chunk();
+        MemoryContextReset(victim.context);
+    }
+    return PLAYED;
+}
+
+static int play_describe_address(void) {
+    create_victim();
+    char *chunk = victims_chunk();
+    if (victim.how == 1)
+        MemoryContextReset(victim.context);
+    else if (victim.how == 2)
+        MemoryContextDelete(victim.context);
+    REQUIRE(!MemoryContextDescribeAddress(&victim));
+    REQUIRE(MemoryContextDescribeAddress(chunk + 5) == debug_variant());
+    return debug_variant() ? PLAYED : NOT_PLAYED;
+}
+
+/* A context holds back a sixteenth of the bound, though that is more than it gets unasked. */
+static int play_deep_quarantine(void) {
+    if (!debug_variant() || victim.options.kind == MCXT_KIND_BUMP || victim.size < 500)
+        return NOT_PLAYED;
+    MemoryContextSetQuarantine(32 << 20);
+    create_victim();
+    for (int round = 0; round < 2; round++) {
+        char *first = victims_chunk();
+        pfree(first);
+        for (size_t count = (3 << 19) / (victim.size + 200); count > 0; count--) {
+            char *chunk = victims_chunk();
+            REQUIRE(are_apart(chunk, victim.size, first, victim.size));
+            pfree(chunk);
+        }
+        MemoryContextReset(victim.context);
+    }
+    return PLAYED;
+}
+
+/* The table of sites forgets idle ones, but none that a live chunk has. */
+static int play_many_sites(void) {
+    static char labels[200][8];
+    REQUIRE(MemoryContextSetProfileRate(1));
+    create_victim();
+    for (size_t at = 0; at < sizeof labels / sizeof *labels; at++) {
+        (void)snprintf(labels[at], sizeof labels[at], "c%zu", at);
+        MemoryContext child =
+            MemoryContextCreateExtended(victim.context, labels[at], &victim.options);
+        MemoryContextAlloc(child, victim.size);
+        if (at % 50 != 0)
+            MemoryContextDelete(child);
+    }
+    REQUIRE(MemoryContextSitesWrite(victim.context, report_file(SIZE_MAX)));
+    REQUIRE(
+        report_count(report_lines() - 1, "Grand total: %zu bytes in 4 chunks", 4 * victim.size));
+    REQUIRE(MemoryContextProfileWrite(NULL, report_file(SIZE_MAX)));
+    return PLAYED;
+}
+
+static void end_as_aborted(int signal_number) {
+    (void)signal_number;
+    _exit(ABORTED);
+}
+
+static int play_in_child(Mishap mishap, int errors) {
+    static int (*const scripts[MISHAPS])(void) = {play_two_threads,       play_write_beside_guarded,
+                                                  play_write_after_reset, play_describe_address,
+                                                  play_deep_quarantine,   play_many_sites};
+    dup2(errors, STDERR_FILENO);
+    sigaction(SIGABRT, &(struct sigaction){.sa_handler = end_as_aborted}, NULL);
+    machine.is_reliable = true;
+    REQUIRE(MemoryContextSetProfileRate(0) && MemoryContextSetGuardRate(0));
+    MemoryContextSetQuarantine(1 << 20);
+    return scripts[mishap]();
+}
+
+static bool is_the_report_of(Mishap mishap, const char *text) {
+    static const char *const fates[] = {"is live", "by a reset", "by the deletion", "is live"};
+    if (strstr(text, "check failed") != NULL)
+        return false;
+    switch (mishap) {
+    case TWO_THREADS:
+        return strstr(text, "two threads in memory context \"victim\"") != NULL;
+    case WRITE_BESIDE_GUARDED:
+        return strstr(text, "flow: an earlier write at ") && strstr(text, "\nallocated:\n");
+    case WRITE_AFTER_RESET:
+        return strstr(text, "FATAL: detected write") && strstr(text, "\"victim\"");
+    case DESCRIBE_ADDRESS:
+        return strstr(text, "\"victim\", at offset 5 of chunk ") && strstr(text, fates[victim.how]);
+    default:
+        return text[0] == '\0';
+    }
+}
+
+void mishap_scene(int mishap, int kind, size_t size, int how) {
+    static char text[1 << 14];
+    /* A tool would report each of these itself, and the threads that fork leaves behind. */
+    if (strcmp(mcxt_variant(), "release") != 0 && strcmp(mcxt_variant(), "checking") != 0)
+        return;
+    victim.options =
+        (MemoryContextOptions){.kind = kind, .chunk_size = kind == MCXT_KIND_SLAB ? size : 0};
+    victim.size = size;
+    victim.how = how;
+    int errors = memfd_create("errors", 0);
+    int status = 0;
+    (void)fflush(NULL);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(play_in_child((Mishap)mishap, errors));
+    REQUIRE(child > 0 && waitpid(child, &status, 0) == child);
+    ssize_t length = pread(errors, text, sizeof text - 1, 0);
+    REQUIRE(length >= 0 && close(errors) == 0);
+    text[length] = '\0';
+    int ending = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+    bool is_right =
+        ending == NOT_PLAYED || (ending == (mishap < DESCRIBE_ADDRESS ? ABORTED : PLAYED) &&
+                                 is_the_report_of((Mishap)mishap, text));
+    if (!is_right)
+        (void)fprintf(stderr, "the child ended with status %d, and printed: %s\n", status, text);
+    REQUIRE(is_right);
+}
+
+/* Returns whether the call succeeded. */
+static bool make_tables(int call, MemoryContext context) {
+    if (call == 0)
+        return MemoryContextProfileWrite(context, report_file(SIZE_MAX));
+    if (call == 1)
+        return MemoryContextSitesWrite(context, report_file(SIZE_MAX));
+    ATTEMPT(result = MemoryBaselineCreate(context));
+    MemoryBaselineDelete(result);
+    return raised == 0;
+}
+
+void mishap_scene_tables(int call, size_t nth, size_t size) {
+    Machine before = machine;
+    size_t rate = MemoryContextGetProfileRate();
+    MemoryContext context = AllocSetContextCreate(NULL, "tables", ALLOCSET_SMALL_SIZES);
+    MemoryContext outer = MemoryContextSwitchTo(context);
+    REQUIRE(MemoryContextSetProfileRate(1));
+    /* A debug variant lists its sites from its own records, unless there is a profile. */
+    if (call == 1 && debug_variant() && size % 2 != 0)
+        MemoryContextSetProfileRate(0);
+    fill(palloc(size), size, 0);
+    machine.is_reliable = false;
+    machine.address_limit = 0;
+    machine.ever_refused = 0;
+    machine_fail(TABLES, nth, true);
+    bool is_made = make_tables(call, context);
+    /* A profile can do without a function's name. */
+    if (is_made)
+        REQUIRE(!(machine.ever_refused & TABLES) || call == 0);
+    else
+        REQUIRE(machine.ever_refused != 0 && mcxt_error_code() == MCXT_ERROR_OUT_OF_MEMORY);
+    machine_fail(before.failing_calls, before.until_failure, before.keeps_failing);
+    machine.is_reliable = before.is_reliable;
+    machine.address_limit = before.address_limit;
+    machine.ever_refused |= before.ever_refused;
+    machine.ever_refused &= ~TABLES;
+    MemoryContextSetProfileRate(rate);
+    MemoryContextSwitchTo(outer);
+    MemoryContextDelete(context);
+}
