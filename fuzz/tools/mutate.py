@@ -9,7 +9,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 import corpus
@@ -122,11 +125,52 @@ class Trial:
         return "SURVIVED", f"{mutant.before.strip()}  ->  {mutant.after.strip()}"
 
 
+class Sample:
+    """Hands mutants to the trials in order, until enough have compiled, and counts the verdicts."""
+
+    def __init__(self, candidates: Iterator[mutants.Mutant], count: int) -> None:
+        lines = [line for line in HARMLESS.read_text().splitlines() if line and line[0] != "#"]
+        self.harmless = dict(line.split(" ", 1) for line in lines)
+        self.candidates = candidates
+        self.wanted = count
+        self.verdicts: collections.Counter[str] = collections.Counter()
+        self.set_aside = 0
+        self.lock = threading.Lock()
+
+    def take(self) -> mutants.Mutant | None:
+        with self.lock:
+            while self.wanted > 0 and (mutant := next(self.candidates, None)):
+                if mutant.name not in self.harmless:
+                    self.wanted -= 1
+                    return mutant
+                self.set_aside += 1
+                print(f"{'harmless':18} {mutant}\n{'':18} {self.harmless[mutant.name]}")
+            return None
+
+    def stop(self) -> None:
+        with self.lock:
+            self.candidates = iter(())
+
+    def feed(self, trial: Trial) -> None:
+        if cause := trial.replay():
+            raise SystemExit(f"the corpora fail with no bug planted: {cause}")
+        while mutant := self.take():
+            result = trial.judge(mutant)
+            trial.require_catch_is_the_mutants()
+            with self.lock:
+                if result is None:
+                    self.wanted += 1
+                    continue
+                self.verdicts[result[0]] += 1
+                print(f"{result[0]:18} {mutant}\n{'':18} {result[1]}")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="//fuzz:mutate", description=__doc__)
     parser.add_argument("--count", type=int, default=42, help="how many bugs; 42 by default")
     parser.add_argument("--seed", type=int, default=1, help="chooses the sample")
     parser.add_argument("--seconds", type=float, default=60, help="of fuzzing for each, at most")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many at a time")
     parser.add_argument("--keep", help="a folder to build in, which makes the next run quicker")
     parser.add_argument("only", nargs="*", help="mutants' names, functions or files to keep to")
     return parser.parse_args()
@@ -134,36 +178,29 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    lines = [line for line in HARMLESS.read_text().splitlines() if line and line[0] != "#"]
-    harmless = dict(line.split(" ", 1) for line in lines)
     os.environ["ASAN_OPTIONS"] = "symbolize=0"
-    verdicts: collections.Counter[str] = collections.Counter()
-    with tempfile.TemporaryDirectory() as scratch:
-        trial = Trial(engines.user_path(arguments.keep or scratch), arguments.seconds)
-        candidates = [
-            mutant
-            for mutant in mutants.generate(trial.root, arguments.seed)
-            if not arguments.only
-            or {mutant.name, mutant.function, str(mutant.file)} & set(arguments.only)
-        ]
-        if not candidates:
-            raise SystemExit(f"no mutant matches {' '.join(arguments.only)}")
-        print(f"{len(candidates):,} mutants to choose from; building the library as it is")
-        if cause := trial.replay():
-            raise SystemExit(f"the corpora fail with no bug planted: {cause}")
-        set_aside = 0
-        for mutant in candidates:
-            if verdicts.total() == arguments.count:
-                break
-            if mutant.name in harmless:
-                set_aside += 1
-                print(f"{'harmless':18} {mutant}\n{'':18} {harmless[mutant.name]}")
-            elif result := trial.judge(mutant):
-                trial.require_catch_is_the_mutants()
-                verdicts[result[0]] += 1
-                print(f"{result[0]:18} {mutant}\n{'':18} {result[1]}")
+    candidates = [
+        mutant
+        for mutant in mutants.generate(make.ROOT, arguments.seed)
+        if not arguments.only
+        or {mutant.name, mutant.function, str(mutant.file)} & set(arguments.only)
+    ]
+    if not candidates:
+        raise SystemExit(f"no mutant matches {' '.join(arguments.only)}")
+    print(f"{len(candidates):,} mutants to choose from; building the library as it is")
+    sample = Sample(iter(candidates), arguments.count)
+    jobs = max(1, min(arguments.jobs, arguments.count, len(candidates)))
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(jobs) as pool:
+        folder = engines.user_path(arguments.keep or scratch)
+        trials = [Trial(folder / str(number), arguments.seconds) for number in range(jobs)]
+        try:
+            for feeding in as_completed(pool.submit(sample.feed, trial) for trial in trials):
+                feeding.result()
+        finally:
+            sample.stop()
+    verdicts = sample.verdicts
     counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
-    print(f"{verdicts.total()} bugs planted: {counts}; {set_aside} more listed as harmless")
+    print(f"{verdicts.total()} bugs planted: {counts}; {sample.set_aside} more listed as harmless")
     return 1 if verdicts["SURVIVED"] else 0
 
 
