@@ -337,6 +337,7 @@ static bool allocate_from_cursor(size_t number, size_t size) {
     if (is_stale || check_refusal(&request) || !check_grant(&request, !from_slice))
         return false;
     adopt_chunk(slot, &request, false);
+    model.chunks[slot].is_from_cursor = true;
     return true;
 }
 

@@ -267,7 +267,10 @@ static void wreck_context(const Operation *op, const Wreck *wreck) {
     attempt(call_detector, detector);
     bool is_refusal = strcmp(wreck->report, "invalid pointer") == 0;
     expect_error(is_refusal ? MCXT_ERROR_INVALID_POINTER : FATAL_ERROR);
-    REQUIRE(said(wreck->report));
+    /* A Bump writes no header, so what lies there is the end of the chunk before. */
+    bool hits_neighbour = debug_variant() && wreck->base == START && wreck->offset == -32 &&
+                          choose_bit(wreck->kinds, op->flags) == MCXT_KIND_BUMP;
+    REQUIRE(said(hits_neighbour ? "write past chunk end" : wreck->report));
     REQUIRE(said("victim") || said("wreck") || said("or it never was"));
     arg.size = run.quarantine;
     STEP(MemoryContextSetQuarantine(arg.size));

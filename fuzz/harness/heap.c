@@ -76,6 +76,8 @@ static void audit_residence(size_t trimmed) {
                blocks * 2 * 4096;
     /* The records of blocks are never given back. */
     arg.size += 192 * run.repeated_requests;
+    /* When it can't map more of them it takes a granule, which keeps its whole page. */
+    arg.size += machine.refusals * 4096;
     /* Sampling has its tables, and a page for each slot of the guard. */
     arg.size += run.has_sampled ? 4 << 20 : 0;
     FOR_LIVE_CONTEXTS(slot) {

@@ -187,7 +187,7 @@ void model_rewind(const ModelMark *mark) {
         if (chunk->context != mark->context || chunk->seed < mark->set_at)
             continue;
         chunk->state = CHUNK_FREED;
-        first_ended = chunk->seed;
+        first_ended = chunk->is_from_cursor ? first_ended : chunk->seed;
         if (context->owns_label && (uintptr_t)context->label == chunk->address)
             context->label = NULL;
     }
@@ -196,7 +196,8 @@ void model_rewind(const ModelMark *mark) {
     for (ModelMark *later = model.marks; later < model.marks + MARK_SLOTS; later++) {
         if (later->life != mark->life || later->set_at <= mark->set_at)
             continue;
-        /* With nothing allocated between them, two marks may be one. */
+        /* With nothing carved between them, two marks may be one. A cursor has its slice already.
+         */
         later->context = first_ended < later->set_at ? later->context : NO_CONTEXT;
         later->life = 0;
     }

@@ -65,6 +65,7 @@ typedef struct ModelChunk {
     size_t seed;
     bool freeable;
     bool was_resized;
+    bool is_from_cursor;
     bool is_lent;    /* as a buffer, so its contents are unknown */
     bool was_reused; /* it is dead, and a later chunk has had some of its memory */
 } ModelChunk;

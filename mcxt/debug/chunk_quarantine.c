@@ -76,9 +76,12 @@ static bool crowds_a_limit(MemoryContext context) {
         return false;
     const mcxt_context_debug *debug = &context->debug;
     size_t room = mcxt_allowance(context->accountant, 0);
-    /* In such a kind, a few slots may keep all that is free from use. */
+    /* A few slots may keep blocks that are otherwise free from the contexts that share the limit.
+     */
     size_t in_use = debug->live_bytes + debug->live_chunks * MOST_OVERHEAD;
-    if (context->methods->reuses_only_blocks && mcxt_counted_bytes(context) > in_use + room / 8)
+    if (context->keeper != NULL)
+        in_use += context->keeper->size;
+    if (mcxt_counted_bytes(context) > in_use + room / 8)
         return true;
     return debug->quarantined_bytes > room / 4;
 }

@@ -8,8 +8,7 @@
 
 #define SMALLEST_SLICE ((size_t)1024)
 #define LARGEST_SLICE ((size_t)32 * 1024)
-/* Added to a slice's end if a sampler has cut it short. Sizes are multiples of 8, so none fits in
- * it. */
+/* Added to the end of a slice that a sampler has cut short. No multiple of 8 fits in it. */
 #define ENDS_AT_POINT 1
 
 uint64_t mcxt_cursor_begin(MemoryContext context) {
@@ -90,8 +89,8 @@ MemoryCursor mcxt_MemoryCursorOpen(MemoryContext context) { return MemoryCursorO
 
 void *mcxt_MemoryCursorAlloc(MemoryCursor *cursor, size_t size) {
     MCXT_NOTE_CALLER();
-    /* Through the inline function, the caller on record would be this one. */
-    if (cursor->next != cursor->end)
+    /* A refill through the inline function would put this one on record, as its caller. */
+    if (mcxt_cursor_has_room(cursor, size))
         return MemoryCursorAlloc(cursor, size);
     return mcxt_cursor_adopt(
         cursor, take_slice(cursor->context, cursor->resets, cursor->next, cursor->end, size), size);

@@ -170,5 +170,4 @@ const mcxt_methods mcxt_generation_methods = {
     .context_size = sizeof(MemoryContextData),
     .has_keeper = true,
     .can_free = true,
-    .reuses_only_blocks = true,
 };

@@ -161,7 +161,6 @@ typedef struct mcxt_methods {
     uint8_t bitmap_count;   /* how many bitmaps follow that part; a watcher's come last */
     bool has_keeper;        /* a first block that survives resets */
     bool can_free;
-    bool reuses_only_blocks; /* a freed chunk serves no request until its whole block is free */
     bool is_lane;
     bool is_waiting;            /* a copy of the kind's own table; see watchers/waiting.c */
     bool empties_only_by_reset; /* once it has served a chunk that is not large */

@@ -179,6 +179,11 @@ MCXT_INLINE void *mcxt_cursor_adopt(MemoryCursor *cursor, mcxt_slice slice, size
     return slice.chunk;
 }
 
+MCXT_INLINE bool mcxt_cursor_has_room(const MemoryCursor *cursor, size_t size) {
+    return size - 1 < MCXT_BUFFER_SIZE - 1 &&
+           (uintptr_t)cursor->next + MCXT_ROUND8(size) <= (uintptr_t)cursor->end;
+}
+
 MCXT_INLINE MemoryCursor MemoryCursorOpen(MemoryContext context) {
     MemoryCursor cursor = {NULL, NULL, context, mcxt_cursor_begin(context)};
     return cursor;
@@ -186,8 +191,7 @@ MCXT_INLINE MemoryCursor MemoryCursorOpen(MemoryContext context) {
 
 MCXT_INLINE void *MemoryCursorAlloc(MemoryCursor *cursor, size_t size) {
     mcxt_result carved = {cursor->next};
-    if (MCXT_UNLIKELY(size - 1 >= MCXT_BUFFER_SIZE - 1 ||
-                      (uintptr_t)carved.chunk + MCXT_ROUND8(size) > (uintptr_t)cursor->end))
+    if (MCXT_UNLIKELY(!mcxt_cursor_has_room(cursor, size)))
         return mcxt_cursor_adopt(
             cursor,
             mcxt_cursor_refill(cursor->context, cursor->resets, carved.chunk, cursor->end, size),
