@@ -20,7 +20,7 @@ endif
 .SECONDARY:
 fuzzers: $(foreach target,$(TARGETS),$(OUT)/$(target) $(OUT)/$(target)_checking)
 
-$(WORK)/joined/%/joined.c:
+$(WORK)/joined/%/joined.c: %
 	@mkdir -p $(@D)
 	printf '#include "%s"\n' $(filter-out %/mutator.c,$(wildcard $*/*.c)) >$@
 

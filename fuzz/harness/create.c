@@ -19,6 +19,8 @@ static const size_t buffer_sizes[16] = {16384, 65536, 8192, 4096, 3000,   2048, 
                                         900,   200,   100,  16,   150000, 5000, 12345, 32768};
 
 static void call_create(unsigned form) {
+    if (arg.count != 0)
+        run.lent_block = chunks[SPARE_CHUNK];
     if (arg.count != 0 && form == TRY_CREATE)
         CALL(result = MemoryContextTryCreateWithFirstBlock(
                  contexts[arg.other], names[arg.slot], &options, chunks[SPARE_CHUNK], arg.count));

@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "fuzz/harness/profile_reader.h"
+
 /* How a child ends. NOT_PLAYED is for a mishap that this build or this run can't have. */
 enum { PLAYED = 80, ABORTED, NOT_PLAYED };
 
@@ -139,7 +141,38 @@ static int play_many_sites(void) {
     REQUIRE(
         report_count(report_lines() - 1, "Grand total: %zu bytes in 4 chunks", 4 * victim.size));
     REQUIRE(MemoryContextProfileWrite(NULL, report_file(SIZE_MAX)));
+    ProfileTotals all = profile_in_report(NULL);
+    REQUIRE(all.allocated_chunks >= 200 && all.allocated_bytes >= 200 * victim.size);
+    REQUIRE(profile_in_report("victim/c50").live_bytes == victim.size);
     return PLAYED;
+}
+
+/* Whichever call comes first reads the settings. Only the probes' build can be made to forget. */
+static int play_environment(void) {
+#ifdef MCXT_PATH_PROBES
+    extern _Atomic bool mcxt_has_read_sampling_settings;
+    bool has_rate = victim.size % 2 != 0;
+    setenv("MCXT_GUARD", "70", 1);
+    setenv("MCXT_PROFILE", victim.size % 3 == 0 ? text_of(9000, 0) : "/dev/null", 1);
+    REQUIRE(has_rate ? !setenv("MCXT_PROFILE_RATE", " 2 KB", 1) : !unsetenv("MCXT_PROFILE_RATE"));
+    size_t rate = has_rate ? 2048 : victim.size % 3 == 0 ? 0 : 512 * 1024;
+    size_t guard = 70;
+    mcxt_has_read_sampling_settings = false;
+    errno = EDOM;
+    if (victim.how == 0)
+        REQUIRE(MemoryContextGetGuardRate() == guard);
+    else if (victim.how == 1)
+        REQUIRE(MemoryContextGetProfileRate() == rate);
+    else if (victim.how == 2)
+        REQUIRE(MemoryContextSetProfileRate(rate = 300));
+    else
+        REQUIRE(MemoryContextSetGuardRate(guard = 300));
+    REQUIRE(errno == EDOM || victim.how >= 2);
+    REQUIRE(MemoryContextGetGuardRate() == guard && MemoryContextGetProfileRate() == rate);
+    return PLAYED;
+#else
+    return NOT_PLAYED;
+#endif
 }
 
 static void end_as_aborted(int signal_number) {
@@ -150,7 +183,8 @@ static void end_as_aborted(int signal_number) {
 static int play_in_child(Mishap mishap, int errors) {
     static int (*const scripts[MISHAPS])(void) = {play_two_threads,       play_write_beside_guarded,
                                                   play_write_after_reset, play_describe_address,
-                                                  play_deep_quarantine,   play_many_sites};
+                                                  play_deep_quarantine,   play_many_sites,
+                                                  play_environment};
     dup2(errors, STDERR_FILENO);
     sigaction(SIGABRT, &(struct sigaction){.sa_handler = end_as_aborted}, NULL);
     machine.is_reliable = true;
@@ -172,6 +206,8 @@ static bool is_the_report_of(Mishap mishap, const char *text) {
         return strstr(text, "FATAL: detected write") && strstr(text, "\"victim\"");
     case DESCRIBE_ADDRESS:
         return strstr(text, "\"victim\", at offset 5 of chunk ") && strstr(text, fates[victim.how]);
+    case ENVIRONMENT:
+        return (strstr(text, "mcxt: ignoring MCXT_PROFILE: ") != NULL) == (victim.size % 3 == 0);
     default:
         return text[0] == '\0';
     }

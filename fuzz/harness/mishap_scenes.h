@@ -14,6 +14,7 @@ typedef enum Mishap {
     DESCRIBE_ADDRESS,
     DEEP_QUARANTINE,
     MANY_SITES,
+    ENVIRONMENT,
     MISHAPS
 } Mishap;
 

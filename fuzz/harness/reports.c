@@ -99,6 +99,11 @@ bool report_of_abort_in(void (*function)(void *), void *argument) {
 
 bool report_of_abort(void *pointer) { return report_of_abort_in(pfree, pointer); }
 
+const char *report_bytes(size_t *size) {
+    *size = report_size;
+    return report;
+}
+
 UNTRACED size_t report_lines(void) {
     size_t lines = 0;
     for (size_t at = 0; at < report_size; at++)

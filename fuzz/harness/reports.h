@@ -19,6 +19,7 @@ bool report_of_abort(void *pointer);
 /* The same for any call. */
 bool report_of_abort_in(void (*function)(void *), void *argument);
 
+const char *report_bytes(size_t *size);
 size_t report_lines(void);
 /* Whether the report is UTF-8, with no control character but the ends of lines. */
 bool report_is_text(void);

@@ -2,6 +2,7 @@
 
 #include "fuzz/harness/helper.h"
 #include "mcxt/layout/context.h"
+#include "mcxt/source/address_map.h"
 
 enum { WORK_BUDGET = 1 << 20, MAX_RECORDED = 1 << 14 };
 
@@ -177,8 +178,10 @@ static void finish(void) {
     EXPECT(MemoryContextTrimCache() <= arg.size);
     EXPECT(MemoryContextProcessTotals().in_contexts == 0 &&
            MemoryContextProcessTotals().cached == 0);
-    if (!model.has_abandoned)
+    if (!model.has_abandoned) {
         tools_check_balance();
+        REQUIRE(mcxt_block_search(run.lent_block, NULL, NULL) == NULL);
+    }
     MemoryContextSetCacheLimit(SIZE_MAX);
     /* A refusal may have kept a mapping off the library's list. */
     arg.flags = model.has_abandoned || (machine.ever_refused & (MAPS | UNMAPS));

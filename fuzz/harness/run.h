@@ -65,7 +65,8 @@ typedef struct Run {
     bool has_crowd[CROWD_SLOTS];
     size_t heap_bytes; /* in contexts and in the cache, after the last operation */
     size_t cached_bytes;
-    bool has_scratch; /* a buffer that one context after another is given */
+    const char *lent_block; /* the last that a context was given as its first */
+    bool has_scratch;       /* a buffer that one context after another is given */
     bool randomizes;
     size_t profile_rate;
     bool has_sampled;

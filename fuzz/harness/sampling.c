@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "fuzz/harness/mishap_scenes.h"
+#include "fuzz/harness/profile_reader.h"
 #include "fuzz/harness/run.h"
 #include "fuzz/harness/watch_scenes.h"
 #include "mcxt/entry/sampling.h"
@@ -106,8 +107,11 @@ void op_profile(Operation *op) {
     arg.size = op->flags % 4 == 3 ? op->extra : SIZE_MAX;
     arg.flags = (HAS_PROBES ? run.has_profiled : has_ever_profiled) && arg.size == SIZE_MAX;
     EXPECT(MemoryContextProfileWrite(contexts[arg.context], report_file(arg.size)) == arg.flags);
-    if (!arg.flags)
-        EXPECT(said("could not write the heap profile"));
+    arg.code = (HAS_PROBES ? run.has_profiled : has_ever_profiled) ? ENOSPC : ENOTSUP;
+    if (arg.flags)
+        EXPECT(profile_in_report(NULL).period != 0);
+    else
+        EXPECT(errno == arg.code && said("could not write the heap profile"));
     run.work += 1 << 17;
 }
 

@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "fuzz/harness/profile_reader.h"
+
 /* ---- The setting ---- */
 
 static struct {
@@ -224,6 +226,15 @@ void watch_scene_sites(int kind, size_t first_count, size_t second_count, size_t
         REQUIRE(report_count(last, " from %d sites", (first_count != 0) + (second_count != 0)));
         REQUIRE(count == 0 || (report_count(0, "%zu bytes in %zu chunks: ", most * size, most) &&
                                report_count(1, "    from ")));
+    }
+    REQUIRE(MemoryContextProfileWrite(watch.own, report_file(SIZE_MAX)));
+    ProfileTotals all = profile_in_report(NULL);
+    ProfileTotals subjects = profile_in_report("watch/subject");
+    REQUIRE(all.period == rate && all.live_bytes <= all.allocated_bytes);
+    if (rate == 1) {
+        REQUIRE(all.live_chunks == count && all.live_bytes == count * size);
+        REQUIRE(all.allocated_chunks > count && all.allocated_bytes > count * size);
+        REQUIRE(subjects.live_chunks == first_count / 2 + second_count / 2);
     }
     end_watching();
 }

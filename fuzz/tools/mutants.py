@@ -22,7 +22,7 @@ OPERATORS = {
     "dropped call": [(r"^ +(?!mem|return)\w+\([^;]*\);$", ";")],
     "dropped check": [(r"\bif \((.*)\)( \{)?$", r"if (0 && (\1))\2")],
 }
-PRELUDE = "#define FIRST(first, ...) (first)\n"
+PRELUDE = "#define FIRST(first, ...) (first)\n#line 1\n"
 # Only a condition that guards one of these counts as a check.
 REFUSAL = re.compile(r"error|raise|fatal|invalid|refuse|report|return (NULL|false)")
 # The probes are not under test, and no two threads of a run overlap, so it can't miss a lock.

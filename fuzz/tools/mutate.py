@@ -4,6 +4,7 @@
 import argparse
 import collections
 import filecmp
+import hashlib
 import os
 import shutil
 import subprocess
@@ -55,6 +56,7 @@ class Trial:
                 dirs_exist_ok=True,
             )
         self.build = make.Build(self.root, scratch / "out", FLAGS)
+        self.sound_code: list[bytes] = []
         for target in corpus.TARGETS:
             shutil.rmtree(scratch / target, ignore_errors=True)
             corpus.unpack(corpus.committed(target), scratch / target)
@@ -77,6 +79,10 @@ class Trial:
             taken = time.monotonic() - start
             self.timeouts.setdefault(layout, max(SHORTEST_HANG, HANG_FACTOR * taken))
         return None
+
+    def code(self) -> list[bytes]:
+        programs = self.build.make([f"replay{layout}" for layout in make.LAYOUTS])
+        return [hashlib.sha256(program.read_bytes()).digest() for program in programs]
 
     def fuzz_one(self, fuzzer: str, seconds: float) -> str | None:
         [binary] = self.build.make([fuzzer])
@@ -109,11 +115,14 @@ class Trial:
         return next(filter(None, causes), None)
 
     def judge(self, mutant: mutants.Mutant) -> tuple[str, str] | None:
-        """The verdict and its cause, or None if the mutant does not compile."""
+        """The verdict and its cause, or None if the mutant does not compile or changes no code."""
         path = self.root / mutant.file
         original = path.read_text()
         path.write_text(mutant.applied_to(original))
         try:
+            # As in code for another system, or for a tool that these builds don't have.
+            if self.code() == self.sound_code:
+                return None
             if cause := self.replay():
                 return "caught by replay", cause
             if cause := self.fuzz():
@@ -126,7 +135,7 @@ class Trial:
 
 
 class Sample:
-    """Hands mutants to the trials in order, until enough have compiled, and counts the verdicts."""
+    """Hands mutants to the trials in order, until enough are planted, and counts the verdicts."""
 
     def __init__(self, candidates: Iterator[mutants.Mutant], count: int) -> None:
         lines = [line for line in HARMLESS.read_text().splitlines() if line and line[0] != "#"]
@@ -154,6 +163,7 @@ class Sample:
     def feed(self, trial: Trial) -> None:
         if cause := trial.replay():
             raise SystemExit(f"the corpora fail with no bug planted: {cause}")
+        trial.sound_code = trial.code()
         while mutant := self.take():
             result = trial.judge(mutant)
             trial.require_catch_is_the_mutants()

@@ -20,6 +20,7 @@ RUNTIME = {
     "crowd": "crowd|helper",
     "helper": "helper",
     "reports": "report_|host_scene|budget_scene|watch_scene|mishap_scene",
+    "profile_reader": "profile_in_report|watch_scene|mishap_scene",
     "host_scenes": "host_scene",
     "budget_scenes": "budget_scene",
     "watch_scenes": "watch_scene",
