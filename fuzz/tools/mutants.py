@@ -27,7 +27,7 @@ PRELUDE = "#define FIRST(first, ...) (first)\n#line 1\n"
 REFUSAL = re.compile(r"error|raise|fatal|invalid|refuse|report|return (NULL|false)")
 # The probes are not under test, and no two threads of a run overlap, so it can't miss a lock.
 NOT_CODE = re.compile(
-    r"^\s*(#|/?\*|//)|\\$|PROBE_|probe|MCXT_TOOK|pthread_mutex|\bmcxt_(un)?lock\w*\("
+    r"^\s*(#|/?\*|//)|\\$|PROBE_|probe|MCXT_(TOOK|REFUSED)|pthread_mutex|\bmcxt_(un)?lock\w*\("
     r"|_Static_assert|__builtin_(constant_p|prefetch|unreachable)"
 )
 
