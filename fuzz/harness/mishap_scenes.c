@@ -228,7 +228,7 @@ void mishap_scene(int mishap, int kind, size_t size, int how) {
     pid_t child = fork();
     if (child == 0)
         _exit(play_in_child((Mishap)mishap, errors));
-    REQUIRE(child > 0 && waitpid(child, &status, 0) == child);
+    REQUIRE(child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child);
     ssize_t length = pread(errors, text, sizeof text - 1, 0);
     REQUIRE(length >= 0 && close(errors) == 0);
     text[length] = '\0';

@@ -263,7 +263,7 @@ void watch_scene_exit_file(int how) {
     pid_t child = access("/proc/self/fd", X_OK) == 0 && !is_for_memcheck() ? fork() : -1;
     if (child == 0)
         profile_and_exit(file, how);
-    bool has_run = child > 0 && waitpid(child, &status, 0) == child;
+    bool has_run = child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child;
     read_captured_errors();
     unsigned char magic[2] = {0};
     REQUIRE(pread(file, magic, sizeof magic, 0) >= 0 && close(file) == 0);

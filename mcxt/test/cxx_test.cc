@@ -2,8 +2,8 @@
 #include <mcxt/mcxt.hpp>
 
 #include <map>
+#include <pthread.h>
 #include <string>
-#include <thread>
 #include <type_traits>
 #include <vector>
 
@@ -57,9 +57,12 @@ TEST(threads_may_each_make_a_resource_on_a_concurrent_context) {
                 fill_containers(resource);
             }
         };
-        std::thread other(work);
+        /* MinGW's own thread model has no std::thread. */
+        auto start = [](void *arg) { return (*static_cast<decltype(work) *>(arg))(), arg; };
+        pthread_t other;
+        assert_int_equal(pthread_create(&other, nullptr, start, &work), 0);
         work();
-        other.join();
+        pthread_join(other, nullptr);
         assert_int_equal(MemoryContextGetNoFree(shared.get()), nofree);
         assert_int_equal(MemoryContextIsEmpty(shared.get()), !nofree);
     }
