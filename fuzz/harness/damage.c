@@ -338,6 +338,11 @@ void op_describe(Operation *op) {
                                           offset, (void *)chunk->address, chunk->size,
                                           is_freed ? "was freed" : "is live");
     REQUIRE(found == 1);
+    mcxt_tool_chunk live;
+    bool is_inside = !is_freed && offset < chunk->size;
+    REQUIRE(mcxt_find_live_chunk((const char *)chunk->address + offset, &live) == is_inside);
+    REQUIRE(!is_inside || ((uintptr_t)live.start == chunk->address && live.size == chunk->size &&
+                           mcxt_public_context(live.context) == contexts[chunk->context]));
 #else
     (void)op;
 #endif

@@ -75,6 +75,16 @@ static int play_write_beside_guarded(void) {
     return PLAYED;
 }
 
+/* An engine ends the process as soon as exit is called, before the library's last check. */
+static int exit_past_engine(void) {
+    extern void LLVMFuzzerTestOneInput(void) __attribute__((weak));
+    if (LLVMFuzzerTestOneInput != NULL)
+        return NOT_PLAYED;
+    MemoryContextSetLimit(TopMemoryContext, 0);
+    MemoryContextSetParent(victim.context, TopMemoryContext);
+    exit(PLAYED);
+}
+
 static int play_write_after_reset(void) {
     if (!debug_variant())
         return NOT_PLAYED;
@@ -86,9 +96,11 @@ static int play_write_after_reset(void) {
         MemoryContextCheck(victim.context);
     } else if (victim.how == 1) {
         MemoryContextDelete(victim.context);
-    } else {
+    } else if (victim.how == 2) {
         victims_chunk();
         MemoryContextReset(victim.context);
+    } else {
+        return exit_past_engine();
     }
     return PLAYED;
 }
@@ -203,7 +215,7 @@ static bool is_the_report_of(Mishap mishap, const char *text) {
     case WRITE_BESIDE_GUARDED:
         return strstr(text, "flow: an earlier write at ") && strstr(text, "\nallocated:\n");
     case WRITE_AFTER_RESET:
-        return strstr(text, "FATAL: detected write") && strstr(text, "\"victim\"");
+        return strstr(text, "FATAL: detected write") && strstr(text, "victim\", chunk");
     case DESCRIBE_ADDRESS:
         return strstr(text, "\"victim\", at offset 5 of chunk ") && strstr(text, fates[victim.how]);
     case ENVIRONMENT:

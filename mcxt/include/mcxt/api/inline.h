@@ -57,7 +57,8 @@ MCXT_INLINE size_t mul_size(size_t a, size_t b) {
 
 MCXT_INLINE bool pg_memory_is_all_zeros(const void *start, size_t size) {
     const char *bytes = (const char *)start;
-    return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
+    /* gcc may warn about size - 1 even where a size of 0 never gets that far. */
+    return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - (size != 0)) == 0);
 }
 
 /* mul_size for a count that may be wider than size_t, and must not be cut down to one. */
