@@ -6,7 +6,7 @@ SOURCES := $(filter-out mcxt/bench/% mcxt/examples/% mcxt/test/%,$(wildcard mcxt
 # A folder's files are compiled as one, which takes half the time.
 LIBRARY := $(addsuffix joined.c,$(sort $(dir $(SOURCES))) sanitizers/)
 HARNESS := fuzz/harness/joined.c
-STRESS := $(wildcard mcxt/test/concurrent/*.c) $(addprefix mcxt/test/,entry_points.c harness.c support.c)
+STRESS := $(wildcard mcxt/test/concurrent/*.c) $(addprefix mcxt/test/,child.c entry_points.c harness.c support.c)
 FLAGS := -std=c11 -D_GNU_SOURCE -DMCXT_PATH_PROBES -I. -Imcxt/include -pthread -MMD
 
 # Under MSan the checking layout takes its back end, so that recycled chunks are uninitialised.

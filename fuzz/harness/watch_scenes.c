@@ -227,6 +227,8 @@ void watch_scene_sites(int kind, size_t first_count, size_t second_count, size_t
         REQUIRE(count == 0 || (report_count(0, "%zu bytes in %zu chunks: ", most * size, most) &&
                                report_count(1, "    from ")));
     }
+    ATTEMPT(MemoryContextProfileWrite(watch.own, NULL));
+    REQUIRE(raised == MCXT_ERROR_INVALID_ARGUMENT);
     REQUIRE(MemoryContextProfileWrite(watch.own, report_file(SIZE_MAX)));
     ProfileTotals all = profile_in_report(NULL);
     ProfileTotals subjects = profile_in_report("watch/subject");

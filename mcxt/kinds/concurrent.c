@@ -22,8 +22,6 @@ typedef struct concurrent_context {
     mcxt_ring orphans;
 } concurrent_context;
 
-MCXT_THREAD_LOCAL mcxt_lane_hint mcxt_last_lane;
-
 static MCXT_THREAD_LOCAL struct {
     size_t key;
     MemoryContext lane;

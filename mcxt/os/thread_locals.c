@@ -1,13 +1,17 @@
-/* The one thread-local variable that programs use, and on Windows the memory for all of them. */
+/* The thread-local variables that programs use, and on Windows the memory for all of them. */
 #include "mcxt/base/arithmetic.h"
 #include "mcxt/os/win32.h"
 
 #if !MCXT_OS_WINDOWS
 MCXT_THREAD_LOCAL MemoryContext mcxt_current_context;
+MCXT_THREAD_LOCAL mcxt_lane_hint mcxt_last_lane;
 #else
 static MCXT_THREAD_LOCAL MemoryContext current_context;
+static MCXT_THREAD_LOCAL mcxt_lane_hint last_lane;
 
 MemoryContext *mcxt_current_context_address(void) { return &current_context; }
+
+mcxt_lane_hint *mcxt_last_lane_address(void) { return &last_lane; }
 #endif
 
 /*

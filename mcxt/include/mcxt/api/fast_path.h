@@ -62,7 +62,12 @@ typedef struct mcxt_lane_hint {
     size_t not_key; /* the complement of that context's class_from, so that 0 matches none */
 } mcxt_lane_hint;
 
+#ifndef _WIN32
 MCXT_API MCXT_THREAD_LOCAL mcxt_lane_hint mcxt_last_lane;
+#else
+MCXT_API mcxt_lane_hint *mcxt_last_lane_address(void) __attribute__((const));
+#define mcxt_last_lane (*mcxt_last_lane_address())
+#endif
 
 /** Whether that lane stands in for a context, all of whose own ranges are then closed. */
 MCXT_INLINE bool mcxt_has_lane(const mcxt_fast_state *state) {
