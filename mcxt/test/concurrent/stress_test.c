@@ -56,14 +56,26 @@ static char *replace(char *chunk, uint64_t *state) {
 
 static void use_a_child(uint64_t *state) {
     MemoryContextOptions options = options_for((MemoryContextKind)(next_random(state) % 5));
+    if (next_random(state) % 4 == 0) {
+        options.buffer = MemoryContextMalloc(stressed, 40 * KB);
+        options.buffer_size = options.buffer != NULL ? 40 * KB : 0;
+    }
     MemoryContext child = MemoryContextTryCreate(stressed, "own", &options);
-    if (child == NULL)
+    if (child == NULL) {
+        pfree(options.buffer);
         return;
+    }
     for (size_t i = next_random(state) % 300; i > 0; i--)
         label(MemoryContextAllocExtended(child, CHUNK, MCXT_ALLOC_NO_OOM), CHUNK);
     REQUIRE(MemoryContextMemAllocated(child, true) <= MemoryContextMemPeak(stressed));
     MemoryContextSetParent(child, next_random(state) % 2 == 0 ? NULL : stressed);
     MemoryContextDelete(child);
+    pfree(options.buffer);
+}
+
+static bool give_up(MemoryContext context, size_t size, void *arg) {
+    (void)context, (void)size, (void)arg;
+    return false;
 }
 
 static void use_the_heap(void) {
@@ -93,6 +105,7 @@ static void stress(size_t number, void *above) {
         if (number == 0) {
             pfree(MemoryContextAllocExtended(above, some_size(&state), MCXT_ALLOC_NO_OOM));
             MemoryContextTrackPeak(above);
+            MemoryContextSetLimitCallback(above, step % 128 == 0 ? give_up : NULL, NULL);
             REQUIRE(MemoryContextMemAllocated(above, true) >= held(above));
         }
     }

@@ -30,6 +30,7 @@ MCXT_API MCXT_THREAD_LOCAL MemoryContext mcxt_current_context;
 #else
 /* A DLL can't export a thread-local variable. Compilers merge these calls, as they do errno's. */
 MCXT_API MemoryContext *mcxt_current_context_address(void) __attribute__((const));
+#undef mcxt_current_context
 #define mcxt_current_context (*mcxt_current_context_address())
 #endif
 
@@ -66,6 +67,7 @@ typedef struct mcxt_lane_hint {
 MCXT_API MCXT_THREAD_LOCAL mcxt_lane_hint mcxt_last_lane;
 #else
 MCXT_API mcxt_lane_hint *mcxt_last_lane_address(void) __attribute__((const));
+#undef mcxt_last_lane
 #define mcxt_last_lane (*mcxt_last_lane_address())
 #endif
 
