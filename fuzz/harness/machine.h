@@ -33,7 +33,8 @@ extern Machine machine;
 /* Unmaps the library's heap, and makes it as it was in a new process. No context may be left. */
 void machine_restart(void);
 
-/* Has the library unmap all that it has, as in a plug-in, and restarts. Returns the bytes it left.
+/*
+ * Has the library unmap all that it has, as in a plug-in, and restarts. Returns the bytes it left.
  */
 size_t machine_unload(void);
 

@@ -196,7 +196,8 @@ void model_rewind(const ModelMark *mark) {
     for (ModelMark *later = model.marks; later < model.marks + MARK_SLOTS; later++) {
         if (later->life != mark->life || later->set_at <= mark->set_at)
             continue;
-        /* With nothing carved between them, two marks may be one. A cursor has its slice already.
+        /*
+         * With nothing carved between them, two marks may be one. A cursor has its slice already.
          */
         later->context = first_ended < later->set_at ? later->context : NO_CONTEXT;
         later->life = 0;

@@ -76,7 +76,8 @@ static bool crowds_a_limit(MemoryContext context) {
         return false;
     const mcxt_context_debug *debug = &context->debug;
     size_t room = mcxt_allowance(context->accountant, 0);
-    /* A few slots may keep blocks that are otherwise free from the contexts that share the limit.
+    /*
+     * A few slots may keep blocks that are otherwise free from the contexts that share the limit.
      */
     size_t in_use = debug->live_bytes + debug->live_chunks * MOST_OVERHEAD;
     if (context->keeper != NULL)

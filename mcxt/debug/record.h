@@ -50,7 +50,8 @@ typedef enum mcxt_state {
 
 typedef struct mcxt_record {
     char *chunk;
-    /* Apart from the flags, or gcc tests them all with one load, which then waits for each store.
+    /*
+     * Apart from the flags, or gcc tests them all with one load, which then waits for each store.
      */
     mcxt_state state;
     size_t size;
