@@ -41,27 +41,19 @@ void mcxt_chunk_quarantine_forget(MemoryContext context) {
     debug->quarantined_bytes = 0;
 }
 
-void mcxt_chunk_quarantine_recount(MemoryContext context) {
+static inline void recount(MemoryContext context) {
     /* The keeper is there with or without a quarantine. */
     size_t most = context->held_bytes - (context->keeper != NULL ? context->keeper->size : 0);
-    mcxt_set_exempt_bytes(context, mcxt_min(mcxt_min(context->debug.quarantined_bytes, most),
-                                            mcxt_chunk_quarantine_bound()));
+    size_t exempt =
+        mcxt_min(mcxt_min(context->debug.quarantined_bytes, most), mcxt_chunk_quarantine_bound());
+    if (exempt != context->exempt_bytes)
+        mcxt_set_exempt_bytes(context, exempt);
 }
 
-void mcxt_chunk_quarantine_add(MemoryContext context, char *chunk, size_t space) {
-    mcxt_context_debug *debug = &context->debug;
-    mcxt_link_write(chunk - MCXT_RECORD_SIZE, NULL);
-    if (debug->newest_freed != NULL)
-        mcxt_link_write(debug->newest_freed - MCXT_RECORD_SIZE, chunk);
-    else
-        debug->oldest_freed = chunk;
-    debug->newest_freed = chunk;
-    debug->quarantined_chunks++;
-    debug->quarantined_bytes += space;
-}
+void mcxt_chunk_quarantine_recount(MemoryContext context) { recount(context); }
 
 /* A slot starts to count when it leaves the quarantine, so a limit bounds how many may leave. */
-static size_t drainable_bytes(MemoryContext context) {
+static MCXT_NOINLINE size_t drainable_bytes(MemoryContext context) {
     size_t counted_already = context->debug.quarantined_bytes - context->exempt_bytes;
     return counted_already +
            mcxt_min(mcxt_allowance(context->accountant, 0), context->exempt_bytes);
@@ -71,9 +63,7 @@ static size_t drainable_bytes(MemoryContext context) {
  * The slots do not count, but the rest of the blocks that they keep does. So under a limit the
  * quarantine stops growing while there is still plenty of room.
  */
-static bool crowds_a_limit(MemoryContext context) {
-    if (context->accountant == NULL)
-        return false;
+static MCXT_NOINLINE bool crowds_a_limit(MemoryContext context) {
     const mcxt_context_debug *debug = &context->debug;
     size_t room = mcxt_allowance(context->accountant, 0);
     /*
@@ -87,20 +77,17 @@ static bool crowds_a_limit(MemoryContext context) {
     return debug->quarantined_bytes > room / 4;
 }
 
-MCXT_UNCHECKED static void release_oldest(MemoryContext context) {
+/* The tool is paused, and this resumes it. */
+MCXT_UNCHECKED_INLINE void release_record(MemoryContext context, mcxt_block *block,
+                                          mcxt_record *record) {
     mcxt_context_debug *debug = &context->debug;
-    char *chunk = debug->oldest_freed;
-    mcxt_block *block = mcxt_block_of(context, chunk);
-    if (MCXT_UNLIKELY(block == NULL || !mcxt_is_recorded(block, chunk)))
-        mcxt_damaged_context(context, "its list of freed chunks leads to no chunk", chunk);
-    mcxt_tool_pause();
-    mcxt_record record = mcxt_record_read(block, chunk);
-    bool is_intact = mcxt_record_is_intact(block, &record);
+    char *chunk = record->chunk;
+    bool is_intact = mcxt_record_is_intact(block, record);
     mcxt_tool_resume();
     const mcxt_methods *behind = mcxt_behind_debug(context);
-    mcxt_chunk slot = {.pointer = mcxt_record_slot(&record), .block = block};
+    mcxt_chunk slot = {.pointer = mcxt_record_slot(record), .block = block};
     if (MCXT_UNLIKELY(!is_intact || !behind->find(&slot) ||
-                      mcxt_min(slot.space, MCXT_MAX_SPACE) != record.space))
+                      mcxt_min(slot.space, MCXT_MAX_SPACE) != record->space))
         mcxt_report_damage(block, chunk);
     char *next;
     if (!mcxt_link_read(chunk - MCXT_RECORD_SIZE, &next))
@@ -112,22 +99,42 @@ MCXT_UNCHECKED static void release_oldest(MemoryContext context) {
     if (next == NULL)
         debug->newest_freed = NULL;
     debug->quarantined_chunks--;
-    debug->quarantined_bytes -= record.space;
-    mcxt_chunk_quarantine_recount(context);
-    mcxt_returned_add(block, &record);
+    debug->quarantined_bytes -= record->space;
+    recount(context);
+    mcxt_returned_add(block, record);
     mcxt_call_free(behind, slot.pointer, block);
 }
 
-bool mcxt_chunk_quarantine_release(MemoryContext context, bool drain) {
+MCXT_UNCHECKED_APART static void release_any(MemoryContext context, mcxt_block *block,
+                                             char *chunk) {
+    mcxt_record record = mcxt_record_read(block, chunk);
+    release_record(context, block, &record);
+}
+
+MCXT_UNCHECKED_INLINE void release_oldest(MemoryContext context) {
+    char *chunk = context->debug.oldest_freed;
+    mcxt_block *block = mcxt_block_of(context, chunk);
+    if (MCXT_UNLIKELY(block == NULL || !mcxt_is_recorded(block, chunk)))
+        mcxt_damaged_context(context, "its list of freed chunks leads to no chunk", chunk);
+    mcxt_record record;
+    mcxt_tool_pause();
+    if (mcxt_record_read_plain(chunk, MCXT_FREED, &record))
+        release_record(context, block, &record);
+    else
+        release_any(context, block, chunk);
+}
+
+MCXT_UNCHECKED bool mcxt_chunk_quarantine_release(MemoryContext context, bool drain) {
     mcxt_context_debug *debug = &context->debug;
     for (bool released = false;; released = true) {
-        mcxt_chunk_quarantine_recount(context);
+        recount(context);
         if (debug->oldest_freed == NULL)
             return released;
         size_t space =
             (size_t)(mcxt_peek(debug->oldest_freed - MCXT_META_BACK) >> MCXT_META_SPACE_SHIFT) * 8;
         bool is_due = !may_hold(debug, debug->quarantined_bytes - space);
-        bool goes_early = drain || (!released && crowds_a_limit(context));
+        bool goes_early =
+            drain || (!released && context->accountant != NULL && crowds_a_limit(context));
         if (!is_due && !(goes_early && space <= drainable_bytes(context)))
             return released;
         release_oldest(context);

@@ -18,7 +18,18 @@ MCXT_UNCHECKED_INLINE const mcxt_methods *mcxt_behind_debug(MemoryContext contex
 }
 
 /** Adds a chunk that has been filled, and whose record says that it is freed. */
-void mcxt_chunk_quarantine_add(MemoryContext context, char *chunk, size_t space);
+MCXT_UNCHECKED_INLINE void mcxt_chunk_quarantine_add(MemoryContext context, char *chunk,
+                                                     size_t space) {
+    mcxt_context_debug *debug = &context->debug;
+    mcxt_link_write(chunk - MCXT_RECORD_SIZE, NULL);
+    if (debug->newest_freed != NULL)
+        mcxt_link_write(debug->newest_freed - MCXT_RECORD_SIZE, chunk);
+    else
+        debug->oldest_freed = chunk;
+    debug->newest_freed = chunk;
+    debug->quarantined_chunks++;
+    debug->quarantined_bytes += space;
+}
 
 /**
  * Frees the slots whose time is up; or to drain, all that the limits allow. True if there were any.

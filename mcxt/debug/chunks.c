@@ -140,19 +140,28 @@ static MCXT_NORETURN void resume_and_report(const mcxt_block *block, char *chunk
     mcxt_report_damage(block, chunk);
 }
 
-/* With the tool paused, reads the record and slot of a live, freeable chunk. Damage is fatal. */
-MCXT_UNCHECKED_INLINE bool find_slot(char *chunk, mcxt_block *block, mcxt_record *record,
-                                     mcxt_chunk *slot) {
-    if (!mcxt_is_recorded(block, chunk))
-        return false;
-    if (MCXT_UNLIKELY(!mcxt_record_read_intact(block, chunk, record)))
-        resume_and_report(block, chunk);
+/* With the tool paused, finds the slot of a live, freeable chunk. Damage is fatal. */
+MCXT_UNCHECKED_INLINE bool find_slot_of(mcxt_block *block, const mcxt_record *record,
+                                        mcxt_chunk *slot) {
+    if (MCXT_UNLIKELY(!mcxt_record_is_intact(block, record)))
+        resume_and_report(block, record->chunk);
     if (record->state != MCXT_LIVE || record->is_nofree || mcxt_is_queued(block))
         return false;
     *slot = (mcxt_chunk){.pointer = mcxt_record_slot(record), .block = block};
     if (MCXT_UNLIKELY(!mcxt_behind_debug(block->context)->find(slot)))
-        resume_and_report(block, chunk);
+        resume_and_report(block, record->chunk);
     return true;
+}
+
+/* The same for any pointer, whose record it reads. */
+MCXT_UNCHECKED_INLINE bool find_slot(char *chunk, mcxt_block *block, mcxt_record *record,
+                                     mcxt_chunk *slot) {
+    if (!mcxt_is_recorded(block, chunk))
+        return false;
+    if (mcxt_record_read_plain(chunk, MCXT_LIVE, record))
+        return find_slot_of(block, record, slot);
+    *record = mcxt_record_read(block, chunk);
+    return find_slot_of(block, record, slot);
 }
 
 MCXT_UNCHECKED static bool debug_find(mcxt_chunk *chunk) {
@@ -203,13 +212,12 @@ MCXT_UNCHECKED void mcxt_debug_end_chunk(mcxt_block *block, char *chunk) {
     mcxt_returned_add(block, &record);
 }
 
-/* Returns false if the pointer is no live chunk. */
-MCXT_UNCHECKED static bool free_recorded(void *pointer, mcxt_block *block) {
+/* The tool is paused, and this resumes it. Returns false if the chunk can't be freed. */
+MCXT_UNCHECKED_INLINE bool free_record(mcxt_block *block, mcxt_record record) {
     MemoryContext context = block->context;
-    mcxt_record record;
+    char *pointer = record.chunk;
     mcxt_chunk slot;
-    mcxt_tool_pause();
-    if (MCXT_UNLIKELY(!find_slot(pointer, block, &record, &slot))) {
+    if (MCXT_UNLIKELY(!find_slot_of(block, &record, &slot))) {
         mcxt_tool_resume();
         return false;
     }
@@ -235,7 +243,22 @@ MCXT_UNCHECKED static bool free_recorded(void *pointer, mcxt_block *block) {
     return true;
 }
 
-static void debug_free(void *pointer, mcxt_block *block, uint64_t value) {
+MCXT_UNCHECKED_APART static bool free_any(char *chunk, mcxt_block *block) {
+    return free_record(block, mcxt_record_read(block, chunk));
+}
+
+/* Returns false if the pointer is no live chunk. */
+MCXT_UNCHECKED_INLINE bool free_recorded(char *chunk, mcxt_block *block) {
+    if (MCXT_UNLIKELY(!mcxt_is_recorded(block, chunk)))
+        return false;
+    mcxt_record record;
+    mcxt_tool_pause();
+    return !block->is_large && mcxt_record_read_plain(chunk, MCXT_LIVE, &record)
+               ? free_record(block, record)
+               : free_any(chunk, block);
+}
+
+MCXT_UNCHECKED static void debug_free(void *pointer, mcxt_block *block, uint64_t value) {
     (void)value;
     MemoryContext context = block->context;
     const void *earlier = mcxt_enter_context(context);
@@ -279,7 +302,7 @@ static void *shrink_chunk(mcxt_block *block, mcxt_record *record, size_t size, s
     if (moved == NULL)
         return resize_in_slot(block, record, size, room);
     memcpy(moved, record->chunk, size);
-    free_recorded(record->chunk, block);
+    debug_free(record->chunk, block, MCXT_NO_VALUE);
     return moved;
 }
 

@@ -78,18 +78,21 @@ MCXT_UNCHECKED_INLINE mcxt_record mcxt_record_read(const mcxt_block *block, char
 }
 
 /**
- * Reads the record of a live chunk that is short and has nothing special, or returns false. Most
- * are such, and code that is inlined after this then has little left to test.
+ * Reads the record of a chunk that is in a given state, is short, and has nothing special; or returns
+ * false. Most are such, and code that is inlined after this then has little left to test.
  */
-MCXT_UNCHECKED_INLINE bool mcxt_record_read_plain(char *chunk, mcxt_record *record) {
+MCXT_UNCHECKED_INLINE bool mcxt_record_read_plain(char *chunk, mcxt_state state,
+                                                  mcxt_record *record) {
     uint64_t meta = mcxt_load(chunk - MCXT_META_BACK);
-    uint64_t varying = (MCXT_BUFFER_SIZE - 1) | UINT64_C(1) << MCXT_META_NOFREE_SHIFT;
+    uint64_t varying = (MCXT_BUFFER_SIZE - 1) | UINT64_C(1) << MCXT_META_NOFREE_SHIFT |
+                       (state == MCXT_FREED ? UINT64_MAX << MCXT_META_SPACE_SHIFT : 0);
     *record = (mcxt_record){.chunk = chunk,
                             .size = (size_t)meta % MCXT_BUFFER_SIZE,
-                            .state = MCXT_LIVE,
+                            .state = state,
                             .alignment = 8,
+                            .space = (size_t)((meta & varying) >> MCXT_META_SPACE_SHIFT) * 8,
                             .is_nofree = meta >> MCXT_META_NOFREE_SHIFT & 1};
-    return MCXT_LIKELY((meta & ~varying) == (uint64_t)MCXT_LIVE << MCXT_META_STATE_SHIFT);
+    return MCXT_LIKELY((meta & ~varying) == (uint64_t)state << MCXT_META_STATE_SHIFT);
 }
 
 MCXT_UNCHECKED_INLINE void mcxt_record_write(mcxt_block *block, const mcxt_record *record) {
@@ -140,7 +143,8 @@ MCXT_UNCHECKED_INLINE char *mcxt_first_start(const mcxt_block *block) {
 MCXT_UNCHECKED_INLINE bool mcxt_record_is_sane(const mcxt_block *block, const mcxt_record *record) {
     return (record->state == MCXT_FREED ||
             (record->space == 0 && (record->state == MCXT_LIVE || record->state == MCXT_PASSED))) &&
-           mcxt_record_lead(record) <= (size_t)(record->chunk - mcxt_first_start(block)) &&
+           (mcxt_record_lead(record) == MCXT_RECORD_SIZE ||
+            mcxt_record_lead(record) <= (size_t)(record->chunk - mcxt_first_start(block))) &&
            mcxt_record_extent(record) <= (size_t)(mcxt_block_end(block) - record->chunk);
 }
 
@@ -155,15 +159,6 @@ MCXT_UNCHECKED_INLINE bool mcxt_record_is_intact(const mcxt_block *block,
     return mcxt_load(record->chunk + record->size) == MCXT_REPEATED(MCXT_SENTINEL_BYTE) &&
            mcxt_is_filled(record->chunk + MCXT_ROUND8(record->size),
                           record->slack + MCXT_SENTINEL_SIZE, MCXT_SENTINEL_BYTE);
-}
-
-/** Reads a record, and says whether its chunk is intact. */
-MCXT_UNCHECKED_INLINE bool mcxt_record_read_intact(const mcxt_block *block, char *chunk,
-                                                   mcxt_record *record) {
-    if (mcxt_record_read_plain(chunk, record))
-        return mcxt_record_is_intact(block, record);
-    *record = mcxt_record_read(block, chunk);
-    return mcxt_record_is_intact(block, record);
 }
 
 /** Whether a chunk with a record starts at an aligned address of a block. */

@@ -4,18 +4,6 @@
 
 #if MCXT_CHECKING
 
-MCXT_UNCHECKED void mcxt_returned_add(mcxt_block *block, mcxt_record *record) {
-    record->space = 0;
-    mcxt_tool_pause();
-    mcxt_record_write(block, record);
-    mcxt_tool_resume();
-    mcxt_tool_written(record->chunk - MCXT_META_BACK, 8);
-    block->debug.returned_chunks++;
-    /* The kind may now lower the block's top, and walks must still reach this chunk. */
-    size_t reach = (size_t)(record->chunk - block->start) + mcxt_record_extent(record);
-    block->debug.carved_size = mcxt_max(block->debug.carved_size, reach);
-}
-
 /* The last chunk with a record that starts at or before an address, or NULL. */
 static char *last_chunk_up_to(const mcxt_block *block, const char *address) {
     size_t bit = mcxt_block_bit(block, address);
@@ -47,23 +35,49 @@ MCXT_UNCHECKED static void verify_around_header(const mcxt_block *block, char *c
         mcxt_report_damage(block, chunk);
 }
 
-static void forget_returned_chunk(mcxt_block *block, char *chunk, char *header) {
-    if (header != chunk - MCXT_META_BACK)
-        verify_around_header(block, chunk, header);
+MCXT_UNCHECKED_INLINE void drop_record(mcxt_block *block, char *chunk) {
     mcxt_flip_recorded(block, chunk);
     block->debug.returned_chunks--;
     block->debug.is_reused = true;
 }
 
-void mcxt_returned_forget_any(mcxt_block *block, char *start, const char *end, bool has_header) {
-    char *header = has_header ? start : NULL;
+static MCXT_NOINLINE void forget_returned_chunk(mcxt_block *block, char *chunk, char *header) {
+    if (header != chunk - MCXT_META_BACK)
+        verify_around_header(block, chunk, header);
+    drop_record(block, chunk);
+}
+
+static MCXT_NOINLINE void forget_chunk_over(mcxt_block *block, char *start, char *header) {
     char *earlier = last_chunk_up_to(block, start);
-    if (earlier != NULL) {
-        mcxt_record record = mcxt_record_of(block, earlier);
-        if (mcxt_record_is_returned(&record) &&
-            (size_t)(start - earlier) < mcxt_record_extent(&record))
-            forget_returned_chunk(block, earlier, header);
-    }
+    if (earlier == NULL)
+        return;
+    mcxt_record record = mcxt_record_of(block, earlier);
+    if (mcxt_record_is_returned(&record) && (size_t)(start - earlier) < mcxt_record_extent(&record))
+        forget_returned_chunk(block, earlier, header);
+}
+
+/*
+ * A slot from a freelist starts just where an old one did. That one's header lay where the range
+ * starts, so no earlier chunk reaches into it.
+ */
+MCXT_UNCHECKED_INLINE bool forget_same_slot(mcxt_block *block, char *chunk) {
+    mcxt_record record;
+    if (!mcxt_is_recorded(block, chunk))
+        return false;
+    mcxt_tool_pause();
+    bool is_usual = mcxt_record_read_plain(chunk, MCXT_FREED, &record) && !record.is_nofree &&
+                    mcxt_record_is_intact(block, &record);
+    mcxt_tool_resume();
+    if (is_usual)
+        drop_record(block, chunk);
+    return is_usual;
+}
+
+MCXT_UNCHECKED void mcxt_returned_forget_any(mcxt_block *block, char *start, const char *end,
+                                             bool has_header) {
+    char *header = has_header ? start : NULL;
+    if (!has_header || !forget_same_slot(block, start + MCXT_HEADER_SIZE + MCXT_RECORD_SIZE))
+        forget_chunk_over(block, start, header);
     size_t limit = mcxt_min(mcxt_block_bit(block, end) + MCXT_RECORD_SIZE / 8, block->size / 8);
     for (size_t bit = mcxt_block_bit(block, start) + 1;
          (bit = mcxt_bits_find(block->debug.chunk_starts, bit, limit, true)) < limit; bit++)

@@ -14,7 +14,17 @@ MCXT_UNCHECKED_INLINE bool mcxt_record_is_returned(const mcxt_record *record) {
 }
 
 /** Marks a freed chunk whose slot is about to go back to the kind. */
-void mcxt_returned_add(mcxt_block *block, mcxt_record *record);
+MCXT_UNCHECKED_INLINE void mcxt_returned_add(mcxt_block *block, mcxt_record *record) {
+    record->space = 0;
+    mcxt_tool_pause();
+    mcxt_record_write(block, record);
+    mcxt_tool_resume();
+    mcxt_tool_written(record->chunk - MCXT_META_BACK, 8);
+    block->debug.returned_chunks++;
+    /* The kind may now lower the block's top, and walks must still reach this chunk. */
+    size_t reach = (size_t)(record->chunk - block->start) + mcxt_record_extent(record);
+    block->debug.carved_size = mcxt_max(block->debug.carved_size, reach);
+}
 
 /** The part of mcxt_returned_forget that is not inline. */
 void mcxt_returned_forget_any(mcxt_block *block, char *start, const char *end, bool has_header);

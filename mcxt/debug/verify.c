@@ -15,7 +15,9 @@ MCXT_UNCHECKED char *mcxt_first_damaged_chunk(const mcxt_block *block) {
     mcxt_tool_pause();
     MCXT_FOR_RECORDED_CHUNKS(chunk, block, mcxt_first_start(block)) {
         mcxt_record record;
-        if (MCXT_UNLIKELY(!mcxt_record_read_intact(block, chunk, &record))) {
+        if (!mcxt_record_read_plain(chunk, MCXT_LIVE, &record))
+            record = mcxt_record_read(block, chunk);
+        if (MCXT_UNLIKELY(!mcxt_record_is_intact(block, &record))) {
             damaged = chunk;
             break;
         }
@@ -56,8 +58,8 @@ MCXT_UNCHECKED_INLINE bool has_lost_header(const mcxt_block *block, const mcxt_r
     if (record->state != MCXT_LIVE || record->is_nofree || block->is_large)
         return false;
     const char *slot = mcxt_record_slot(record);
-    return !mcxt_value_is_valid(
-        mcxt_header_decode(slot, mcxt_load(slot - MCXT_HEADER_SIZE), block->stamp));
+    uint64_t value = mcxt_header_decode(slot, mcxt_load(slot - MCXT_HEADER_SIZE), block->stamp);
+    return MCXT_UNLIKELY(!mcxt_value_is_classed(value)) && !mcxt_value_is_valid(value);
 }
 
 MCXT_UNCHECKED_INLINE void mark_passed(char *chunk, uint64_t event) {
@@ -87,14 +89,21 @@ MCXT_UNCHECKED_APART static bool clobber_any_chunk(const mcxt_block *block, char
     return clobber_record(block, &record, passes);
 }
 
+MCXT_UNCHECKED_INLINE bool clobber_chunk(const mcxt_block *block, 
+                                         char *chunk, bool passes) {
+    mcxt_record record;
+    if (mcxt_record_read_plain(chunk, MCXT_LIVE, &record))
+        return clobber_record(block, &record, passes);
+    if (mcxt_record_read_plain(chunk, MCXT_PASSED, &record))
+        return clobber_record(block, &record, passes);
+    return clobber_any_chunk(block, chunk, passes);
+}
+
 /* Returns NULL, or the damaged chunk at which it stopped. */
-MCXT_UNCHECKED static char *clobber_chunks(const mcxt_block *block, bool passes) {
+MCXT_UNCHECKED_APART static char *clobber_chunks(const mcxt_block *block, bool passes) {
     MCXT_FOR_RECORDED_CHUNKS(chunk, block, block->start) {
         __builtin_prefetch(chunk + MCXT_PREFETCH_DISTANCE);
-        mcxt_record record;
-        if (MCXT_UNLIKELY(mcxt_record_read_plain(chunk, &record)
-                              ? !clobber_record(block, &record, passes)
-                              : !clobber_any_chunk(block, chunk, passes)))
+        if (MCXT_UNLIKELY(!clobber_chunk(block, chunk, passes)))
             return chunk;
     }
     return NULL;

@@ -26,8 +26,8 @@ static MCXT_COLD void *alloc_after_refusal(MemoryContext context, size_t size, s
     return mcxt_out_of_memory(context, size, flags);
 }
 
-MCXT_NOINLINE void *mcxt_alloc_checked(MemoryContext context, size_t size, size_t alignment,
-                                       int flags) {
+static MCXT_SLOW_PATH void *alloc_checked(MemoryContext context, size_t size, size_t alignment,
+                                          int flags) {
     MCXT_TOOK(MCXT_PATH_COLD);
     mcxt_require_context(context, "an allocation");
     if (MCXT_UNLIKELY(!mcxt_size_is_valid(size, flags)))
@@ -42,6 +42,10 @@ MCXT_NOINLINE void *mcxt_alloc_checked(MemoryContext context, size_t size, size_
                                       : alloc_after_refusal(context, size, alignment, flags);
 }
 
+void *mcxt_alloc_checked(MemoryContext context, size_t size, size_t alignment, int flags) {
+    return alloc_checked(context, size, alignment, flags);
+}
+
 static MCXT_COLD void *refuse_flags(size_t size, int flags) {
     /* An invalid size outranks invalid flags. */
     if (mcxt_size_is_valid(size, flags))
@@ -52,7 +56,7 @@ static MCXT_COLD void *refuse_flags(size_t size, int flags) {
 MCXT_INLINE void *alloc_slowly(MemoryContext context, size_t size, int flags) {
     if (MCXT_UNLIKELY(flags & ~MCXT_PUBLIC_FLAGS))
         return refuse_flags(size, flags);
-    return mcxt_alloc_checked(context, size, 8, flags);
+    return alloc_checked(context, size, 8, flags);
 }
 
 static MCXT_NOINLINE void *alloc_in_new_top(size_t size, int flags) {
@@ -62,7 +66,7 @@ static MCXT_NOINLINE void *alloc_in_new_top(size_t size, int flags) {
 
 MCXT_INLINE void *allocate(MemoryContext context, size_t size, int flags) {
     MCXT_TOOK(MCXT_PATH_ENTRY);
-    void *chunk = MCXT_FORCED_COLD ? NULL : mcxt_fast_alloc(context, size, flags);
+    void *chunk = MCXT_HAS_INLINE_PATHS && !MCXT_FORCED_COLD ? mcxt_fast_alloc(context, size, flags) : NULL;
     if (MCXT_UNLIKELY(chunk == NULL))
         return alloc_slowly(context, size, flags);
     MCXT_TOOK(MCXT_PATH_FAST);

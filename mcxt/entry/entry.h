@@ -13,8 +13,14 @@
     (MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM | MCXT_ALLOC_ZERO | MCXT_ALLOC_NOFREE)
 #define MCXT_MALLOC_FLAGS (MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM | MCXT_ALLOC_QUIET)
 #define MCXT_MALLOC_ALIGNMENT 16
-/** In a debug variant a header marks a watcher's slot, whose start the program must not pass. */
-#define MCXT_HEADERS_ARE_CHUNKS (!MCXT_CHECKING)
+/** In a debug variant every context has a watcher, which must see each request. */
+#define MCXT_HAS_INLINE_PATHS (!MCXT_CHECKING)
+/** Marks what follows an inline path. Where there is none, it is the usual path. */
+#if MCXT_HAS_INLINE_PATHS
+#define MCXT_SLOW_PATH MCXT_NOINLINE
+#else
+#define MCXT_SLOW_PATH inline __attribute__((always_inline))
+#endif
 
 /* alloc.c */
 
@@ -45,11 +51,9 @@ MCXT_INLINE mcxt_block *mcxt_block_for_methods(const void *pointer, mcxt_block *
 
 /** The quickest lookup: of a block of the heap that is not large. The block may have no context. */
 MCXT_INLINE bool mcxt_find_shared_block(const void *pointer, mcxt_block **block) {
-    uintptr_t entry = mcxt_heap_map_entry(pointer);
+    uintptr_t entry = MCXT_HAS_INLINE_PATHS ? mcxt_heap_map_entry(pointer) : 0;
     *block = (mcxt_block *)entry;
-    if (!MCXT_HEADERS_ARE_CHUNKS)
-        return false;
-    return !MCXT_FORCED_COLD && mcxt_heap_map_entry_suits(entry, pointer);
+    return MCXT_HAS_INLINE_PATHS && !MCXT_FORCED_COLD && mcxt_heap_map_entry_suits(entry, pointer);
 }
 
 /** mcxt_locate, with its usual case inline. */
@@ -69,14 +73,18 @@ MCXT_INLINE uint64_t mcxt_value_quickly(const void *pointer, mcxt_block **block)
                : MCXT_NO_VALUE;
 }
 
+/** What the free method of a pointer's context is given. A watcher reads the header by itself. */
+MCXT_INLINE uint64_t mcxt_value_for_free(const void *pointer, const mcxt_block *block) {
+    return MCXT_HAS_INLINE_PATHS ? mcxt_value_before(pointer, block) : MCXT_NO_VALUE;
+}
+
 /**
  * Frees a chunk whose header has this value: by the inline path, or else by its context's method.
  */
 MCXT_INLINE void mcxt_free_in_block(void *pointer, mcxt_block *block, uint64_t value) {
     if (MCXT_UNLIKELY(!mcxt_value_is_classed(value)) && block->context == NULL)
         mcxt_free_by_search(pointer);
-    else if (!MCXT_HEADERS_ARE_CHUNKS || !mcxt_value_is_classed(value) ||
-             !mcxt_fast_free(block->fast, pointer, value))
+    else if (!mcxt_value_is_classed(value) || !mcxt_fast_free(block->fast, pointer, value))
         block->context->methods->free(pointer, block, value);
 }
 

@@ -2,10 +2,10 @@
 #include "mcxt/entry/entry.h"
 
 /* For a large chunk, and for blocks that are not from the heap. */
-static MCXT_NOINLINE void free_by_other_hint(void *pointer) {
+static MCXT_SLOW_PATH void free_by_other_hint(void *pointer) {
     mcxt_block *block = mcxt_block_for_methods(pointer, mcxt_block_hint(pointer));
     if (block != NULL)
-        mcxt_free_in_block(pointer, block, mcxt_value_before(pointer, block));
+        mcxt_free_in_block(pointer, block, mcxt_value_for_free(pointer, block));
     else if (pointer != NULL)
         mcxt_free_by_search(pointer);
 }

@@ -12,7 +12,8 @@ static char *move_chunk(const mcxt_chunk *chunk, size_t size, size_t alignment, 
     if (moved != NULL) {
         /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a located chunk is not NULL. */
         memcpy(moved, chunk->pointer, mcxt_min(chunk->size, size));
-        mcxt_call_free(chunk->block->context->methods, chunk->pointer, chunk->block);
+        chunk->block->context->methods->free(chunk->pointer, chunk->block,
+                                             mcxt_value_for_free(chunk->pointer, chunk->block));
     }
     return moved;
 }

@@ -36,6 +36,7 @@ typedef struct slab_context {
     MemoryContextData base;
     size_t stride;
     size_t alignment;
+    char **lists; /* what the inline path is given, once a chunk has been freed */
     char *spare;
     mcxt_block *spare_block;
     unsigned bucket_shift;
@@ -89,8 +90,8 @@ static void slab_start(MemoryContext context) {
         stride += 8;
     shape_slots(slab, stride, mcxt_effective_alignment(context->chunk_size, 8));
     /* The inline path looks at one freelist only, which is thus the spare. */
-    context->fast.freelists =
-        (char **)((uintptr_t)&slab->spare - inline_class(context) * sizeof(char *));
+    slab->lists = (char **)((uintptr_t)&slab->spare - inline_class(context) * sizeof(char *));
+    context->fast.freelists = NULL;
 }
 
 static void slab_open_inline_path(MemoryContext context) {
@@ -220,28 +221,35 @@ static slab_block *take_empty_block(slab_context *slab) {
     return slab_part(block);
 }
 
+static char *carve_slot(slab_context *slab) {
+    return mcxt_carve(&slab->base, slab->stride) + MCXT_HEADER_SIZE;
+}
+
+static MCXT_NOINLINE char *take_from_fullest_block(slab_context *slab) {
+    MemoryContext context = &slab->base;
+    mcxt_stop_carving(context);
+    slab_block *part = slab->filled_buckets != 0
+                           ? slab->buckets[__builtin_ctz(slab->filled_buckets)]
+                           : take_empty_block(slab);
+    if (part == NULL)
+        return NULL;
+    char *chunk = part->freelist;
+    if (chunk != NULL) {
+        part->freelist = mcxt_freelist_next(context, chunk);
+        set_free_slots(slab, part, part->free_slots - 1);
+        return chunk;
+    }
+    set_free_slots(slab, part, 0);
+    mcxt_carve_rest_of(context, whole_block(part));
+    return carve_slot(slab);
+}
+
 /* Returns where the chunk goes, or NULL. */
 static char *take_slot(slab_context *slab) {
-    MemoryContext context = &slab->base;
     if (slab->spare != NULL)
         return take_spare(slab);
-    if (mcxt_room(context) < slab->stride) {
-        mcxt_stop_carving(context);
-        slab_block *part = slab->filled_buckets != 0
-                               ? slab->buckets[__builtin_ctz(slab->filled_buckets)]
-                               : take_empty_block(slab);
-        if (part == NULL)
-            return NULL;
-        char *chunk = part->freelist;
-        if (chunk != NULL) {
-            part->freelist = mcxt_freelist_next(context, chunk);
-            set_free_slots(slab, part, part->free_slots - 1);
-            return chunk;
-        }
-        set_free_slots(slab, part, 0);
-        mcxt_carve_rest_of(context, whole_block(part));
-    }
-    return mcxt_carve(context, slab->stride) + MCXT_HEADER_SIZE;
+    return mcxt_room(&slab->base) >= slab->stride ? carve_slot(slab)
+                                                  : take_from_fullest_block(slab);
 }
 
 /* The same from a block of narrower slots, if one is free and wide enough. */
@@ -294,13 +302,14 @@ static MCXT_NOINLINE void free_to_block(slab_context *slab, char *chunk, mcxt_bl
 }
 
 static MCXT_HOT void slab_free(void *pointer, mcxt_block *block, uint64_t value) {
-    if (MCXT_UNLIKELY(!mcxt_value_is_valid(value))) {
+    if (MCXT_UNLIKELY(!mcxt_value_is_classed(value)) && !mcxt_value_is_valid(value)) {
         mcxt_large_free(pointer, block, value);
         return;
     }
     slab_context *slab = slab_of(block->context);
     const slab_block *part = slab_part(block);
     mcxt_header_set_freed(pointer);
+    slab->base.fast.freelists = slab->lists;
     if (MCXT_UNLIKELY(part->free_slots != 0 || slab->spare != NULL || is_narrow(slab, part))) {
         free_to_block(slab, pointer, block);
         return;
