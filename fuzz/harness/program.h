@@ -84,7 +84,8 @@
     X(nest_handlers)                                                                               \
     X(host)                                                                                        \
     X(watch)                                                                                       \
-    X(mishap)
+    X(mishap)                                                                                      \
+    X(drill)
 
 #define AS_OPCODE(name) OP_##name,
 typedef enum Opcode { OPERATIONS(AS_OPCODE) OPCODE_COUNT } Opcode;

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "fuzz/harness/drills.h"
 #include "fuzz/harness/mishap_scenes.h"
 #include "fuzz/harness/profile_reader.h"
 #include "fuzz/harness/run.h"
@@ -161,4 +162,17 @@ void op_mishap(Operation *op) {
     has_ever_profiled = run.has_profiled = run.has_sampled = true;
     run.profiles_all = false;
     run.work += 1 << 18;
+}
+
+void op_drill(Operation *op) {
+    /* It costs as much as many runs. */
+    if (op->subject < 224)
+        return;
+    arg.code = op->form % DRILL_COUNT;
+    arg.choice = (op->subject - 224) % (MCXT_KIND_CONCURRENT + 1);
+    arg.size = 1 + op->size % 2000;
+    arg.value = (size_t)op->extra << 8 | op->flags;
+    watch_scene_prepare();
+    STEP(drill_run(arg.code, arg.choice, arg.size, arg.value));
+    run.work += 1 << 20;
 }

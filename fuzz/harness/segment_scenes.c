@@ -206,16 +206,17 @@ void segment_scene_ending(int ending, bool nested) {
     ShmemDetach(leaving.handle);
 }
 
-#define REFUSED(text, call) (FlushErrorState(), REQUIRE(!(call) && errno == EINVAL && said(text)))
+#define SEGMENT_REFUSED(text, call)                                                                \
+    (FlushErrorState(), REQUIRE(!(call) && errno == EINVAL && said(text)))
 
 static void refuse_each_use(ShmemSegment handle, const void *inside, const char *text) {
-    REFUSED(text, ShmemSegmentTryAlloc(handle, 8));
-    REFUSED(text, ShmemSegmentTryInitStruct(handle, "a", 8, &(bool){0}));
-    REFUSED(text, ShmemSegmentTryInitStructWith(handle, "a", 8, fill_zeroed, NULL));
-    REFUSED(text, ShmemTryPointerToOffset(handle, inside, &(ShmemOffset){0}));
-    REFUSED(text, ShmemTryOffsetToPointer(handle, FIRST_ENTRY_AT, 0, &(void *){0}));
-    REFUSED(text, ShmemSegmentTryFreeSpace(handle, &(size_t){0}));
-    REFUSED(text, ShmemSegmentTryWalk(handle, visit_all, NULL));
+    SEGMENT_REFUSED(text, ShmemSegmentTryAlloc(handle, 8));
+    SEGMENT_REFUSED(text, ShmemSegmentTryInitStruct(handle, "a", 8, &(bool){0}));
+    SEGMENT_REFUSED(text, ShmemSegmentTryInitStructWith(handle, "a", 8, fill_zeroed, NULL));
+    SEGMENT_REFUSED(text, ShmemTryPointerToOffset(handle, inside, &(ShmemOffset){0}));
+    SEGMENT_REFUSED(text, ShmemTryOffsetToPointer(handle, FIRST_ENTRY_AT, 0, &(void *){0}));
+    SEGMENT_REFUSED(text, ShmemSegmentTryFreeSpace(handle, &(size_t){0}));
+    SEGMENT_REFUSED(text, ShmemSegmentTryWalk(handle, visit_all, NULL));
     ATTEMPT(ShmemSegmentAllocNoError(handle, 8));
     REQUIRE(raised != 0 && said(text));
 }
@@ -223,14 +224,14 @@ static void refuse_each_use(ShmemSegment handle, const void *inside, const char 
 void segment_scene_refusals(void) {
     ShmemSegment handle = ShmemCreate(NULL, 1, NULL);
     char *base = base_of(handle);
-    REFUSED("NULL name", ShmemTryAttach(NULL, NULL));
-    REFUSED("NULL name", ShmemTryRemove(NULL, NULL));
-    REFUSED("segment name", ShmemTryCreate("/", 1, NULL));
-    REFUSED("NULL found", ShmemTryInitStruct("a", 8, NULL));
-    REFUSED("NULL initializer", ShmemSegmentTryInitStructWith(handle, "a", 8, NULL, NULL));
-    REFUSED("NULL offset", ShmemTryPointerToOffset(handle, NULL, NULL));
-    REFUSED("NULL pointer", ShmemTryOffsetToPointer(handle, 0, 0, NULL));
-    REFUSED("NULL bytes", ShmemSegmentTryFreeSpace(handle, NULL));
+    SEGMENT_REFUSED("NULL name", ShmemTryAttach(NULL, NULL));
+    SEGMENT_REFUSED("NULL name", ShmemTryRemove(NULL, NULL));
+    SEGMENT_REFUSED("segment name", ShmemTryCreate("/", 1, NULL));
+    SEGMENT_REFUSED("NULL found", ShmemTryInitStruct("a", 8, NULL));
+    SEGMENT_REFUSED("NULL initializer", ShmemSegmentTryInitStructWith(handle, "a", 8, NULL, NULL));
+    SEGMENT_REFUSED("NULL offset", ShmemTryPointerToOffset(handle, NULL, NULL));
+    SEGMENT_REFUSED("NULL pointer", ShmemTryOffsetToPointer(handle, 0, 0, NULL));
+    SEGMENT_REFUSED("NULL bytes", ShmemSegmentTryFreeSpace(handle, NULL));
     ATTEMPT(ShmemSegmentWalk(handle, NULL, NULL));
     REQUIRE(raised == MCXT_ERROR_INVALID_ARGUMENT);
     ATTEMPT(ShmemSegmentInitStructWith(NULL, "a", 8, NULL, NULL));
@@ -238,8 +239,8 @@ void segment_scene_refusals(void) {
     ATTEMPT(ShmemSegmentInitStructWith(handle, "a", 8, NULL, NULL));
     REQUIRE(raised == MCXT_ERROR_INVALID_ARGUMENT);
     ShmemSegment usual = ShmemSetDefault(NULL);
-    REFUSED("no default segment", ShmemTryAlloc(8));
-    REFUSED("no default segment", ShmemTryInitStruct("a", 8, &(bool){0}));
+    SEGMENT_REFUSED("no default segment", ShmemTryAlloc(8));
+    SEGMENT_REFUSED("no default segment", ShmemTryInitStruct("a", 8, &(bool){0}));
     ShmemSetDefault(usual);
     REQUIRE(ShmemTryRemove(segment_name(), NULL));
     refuse_each_use(NULL, base, "NULL segment");

@@ -40,6 +40,7 @@ Group group_of(Opcode opcode) {
     case OP_host:
     case OP_watch:
     case OP_mishap:
+    case OP_drill:
         return OUTSIDERS;
     default:
         return COMMON;

@@ -2,6 +2,7 @@
 
 #include "fuzz/harness/run.h"
 #include "mcxt/base/probe.h"
+#include "mcxt/layout/thread.h"
 
 /* Whether the tool would object to a use of this byte: of its value, or to any access. */
 #if defined(MCXT_ASAN)
@@ -53,6 +54,9 @@ static bool counts_calls(void) { return HAS_PROBES && debug_variant() && !has_to
 
 #ifdef MCXT_PATH_PROBES
 
+/* The library must have noted a caller since this thread's last mark. */
+static MCXT_THREAD_LOCAL bool is_caller_due;
+
 #define AS_FUNCTION_NAME(name) "mcxt_tool_" #name,
 
 UNTRACED static void count_call(const char *function) {
@@ -69,7 +73,12 @@ UNTRACED static void count_call(const char *function) {
         known[at].function = function;
         known[at].call = call;
     }
-    calls[known[at].call]++;
+    size_t call = known[at].call;
+    calls[call]++;
+    /* A tool shows the program's stack from this address on. */
+    if (call == CALL_chunk_allocated || call == CALL_chunk_freed || call == CALL_context_created ||
+        call == CALL_context_reset)
+        REQUIRE(mcxt_thread.caller != NULL || !is_caller_due);
 }
 
 #endif
@@ -81,7 +90,13 @@ void tools_restart(void) {
 #endif
 }
 
-void tools_mark(void) { memcpy(at_mark, calls, sizeof calls); }
+void tools_mark(void) {
+    memcpy(at_mark, calls, sizeof calls);
+#ifdef MCXT_PATH_PROBES
+    mcxt_thread.caller = NULL;
+    is_caller_due = true;
+#endif
+}
 
 static void check_red_zones(const char *chunk, size_t size) {
     REQUIRE(is_hidden(chunk - 1) && is_hidden(chunk + size) && is_hidden(chunk + size + 7));

@@ -69,7 +69,10 @@ static bool is_for_memcheck(void) { return strcmp(mcxt_variant(), "valgrind") ==
 static struct sigaction engines_fault_action;
 static sigjmp_buf *out_of_fault;
 
+sigset_t watch_scene_mask;
+
 static void leave_fault(int number) {
+    sigprocmask(SIG_BLOCK, NULL, &watch_scene_mask);
     if (out_of_fault != NULL)
         siglongjmp(*out_of_fault, 1);
     /* It faults again, for the engine to see. */
@@ -90,18 +93,36 @@ UNTRACED static void touch_byte(volatile char *address, bool writes) {
         (void)*address;
 }
 
-static bool faults_at(char *address, bool writes) {
+static bool survive_touch(char *address, bool writes) {
     sigjmp_buf landing;
     volatile bool has_faulted = true;
     out_of_fault = &landing;
-    capture_errors();
     if (sigsetjmp(landing, 1) == 0) {
         touch_byte(address, writes);
         has_faulted = false;
     }
     out_of_fault = NULL;
+    return has_faulted;
+}
+
+static bool faults_at(char *address, bool writes) {
+    capture_errors();
+    bool has_faulted = survive_touch(address, writes);
     read_captured_errors();
     return has_faulted;
+}
+
+bool watch_scene_fault_unheard(char *address) {
+    capture_errors();
+    close(STDERR_FILENO);
+    bool has_faulted = survive_touch(address, false);
+    read_captured_errors();
+    return has_faulted;
+}
+
+const char *watch_scene_fault(char *address, bool writes) {
+    REQUIRE(faults_at(address, writes));
+    return watch.text;
 }
 
 /* Memcheck would report the question, and under it no chunk is guarded. */

@@ -5,10 +5,21 @@
 #ifndef FUZZ_WATCH_SCENES_H
 #define FUZZ_WATCH_SCENES_H
 
+#include <signal.h>
+
 #include "fuzz/harness/reports.h"
 
 /* Must come before the guard is first switched on, so that the library passes faults to ours. */
 void watch_scene_prepare(void);
+
+/* Touches an address, which must fault. Returns what was printed. */
+const char *watch_scene_fault(char *address, bool writes);
+
+/* Whether reading it faults, while descriptor 2 is closed. */
+bool watch_scene_fault_unheard(char *address);
+
+/* The signals that were blocked while the last such fault was handled. */
+extern sigset_t watch_scene_mask;
 
 /* What becomes of a guarded chunk before it is misused. */
 typedef enum Fate { LIVES, IS_FREED, IS_MOVED, IS_RESET, IS_DELETED, IS_REWOUND, FATES } Fate;

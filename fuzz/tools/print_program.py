@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import tempfile
+from pathlib import Path
 
 import corpus
 import engines
@@ -19,12 +20,13 @@ RUNTIME = {
     "stage": "",
     "crowd": "crowd|helper",
     "helper": "helper",
-    "reports": "report_|host_scene|budget_scene|watch_scene|mishap_scene",
-    "profile_reader": "profile_in_report|watch_scene|mishap_scene",
+    "reports": "report_|host_scene|budget_scene|watch_scene|mishap_scene|drill",
+    "profile_reader": "profile_in_report|watch_scene|mishap_scene|drill",
     "host_scenes": "host_scene",
     "budget_scenes": "budget_scene",
-    "watch_scenes": "watch_scene",
+    "watch_scenes": "watch_scene|drill",
     "mishap_scenes": "mishap_scene",
+    "drills": "drill",
     "segments": "segment",
     "segment_faults": "segment_faults",
     "segment_scenes": "segment_scene",
@@ -41,7 +43,7 @@ OPENING = """/*
 
 # Without the library's probes these calls do nothing, so a later check would fail for no fault.
 PROBED_CALLS = re.compile(
-    r"machine_fail ?\([1-9]|machine_wait|limit = [1-9]|force_cold|segment_faults"
+    r"machine_fail ?\([1-9]|machine_wait|limit = [1-9]|force_cold|segment_faults|drill"
 )
 NEEDS_PROBES = """#ifndef MCXT_PATH_PROBES
 #error "This input steers the library. Build it with mcxt.c, -DMCXT_PATH_PROBES and -I CHECKOUT."
@@ -77,16 +79,23 @@ def body(lines: list[str]) -> str:
     return text
 
 
+def files_of(part: str) -> list[Path]:
+    """A part's header and source, and any sources that have no header of their own."""
+    folder = corpus.FUZZ / "harness"
+    more = [path for path in folder.glob(f"{part}_*.c") if not path.with_suffix(".h").exists()]
+    return [folder / f"{part}.h", folder / f"{part}.c", *sorted(more)]
+
+
 def as_program(fuzzer: str, data: bytes) -> str:
     with tempfile.NamedTemporaryFile("r") as trace:
         binary = engines.bazel_binary(fuzzer, "libfuzzer")
         result = minimise.run_input(binary, data, MCXT_FUZZ_TRACE=trace.name)
         lines = statements(trace.read(), failed=result.returncode != 0)
     runtime = "\n".join(
-        (corpus.FUZZ / "harness" / f"{part}.{kind}").read_text()
+        file.read_text()
         for part, sign in RUNTIME.items()
         if any(re.search(sign, line) for line in lines)
-        for kind in "hc"
+        for file in files_of(part)
     )
     return (
         OPENING.format(package="mcxt-checking" if fuzzer.endswith("_checking") else "mcxt")

@@ -15,6 +15,8 @@
 
 typedef uint64_t mcxt_loose_word __attribute__((aligned(1), may_alias));
 typedef uint64_t mcxt_word_pair __attribute__((vector_size(16), aligned(1), may_alias));
+/* The processor can add one of these straight from memory, where it would load the other first. */
+typedef uint64_t mcxt_aligned_pair __attribute__((vector_size(16), may_alias));
 
 MCXT_UNCHECKED_INLINE uint64_t mcxt_load(const char *address) {
     return *(const mcxt_loose_word *)address;
@@ -66,9 +68,7 @@ MCXT_UNCHECKED_INLINE bool mcxt_is_filled(const char *start, size_t size, unsign
 
 /** Fletcher's sums, in lanes of a word: changes that cancel out in the first show in the second. */
 MCXT_UNCHECKED_INLINE uint64_t mcxt_checksum(const char *start, size_t size) {
-    /* The processor can add from an aligned address, where it would otherwise load first. */
-    typedef uint64_t aligned_pair __attribute__((vector_size(16), may_alias));
-    aligned_pair low = {0}, high = {0}, lows = {0}, highs = {0};
+    mcxt_aligned_pair low = {0}, high = {0}, lows = {0}, highs = {0};
     const char *end = start + size;
     if ((uintptr_t)start % sizeof low != 0 && size != 0) {
         low[0] = lows[0] = mcxt_load(start);
@@ -76,14 +76,14 @@ MCXT_UNCHECKED_INLINE uint64_t mcxt_checksum(const char *start, size_t size) {
     }
     for (const char *last = start + mcxt_round_down((size_t)(end - start), 4 * sizeof low);
          start != last; start += 4 * sizeof low) {
-        const aligned_pair *at = (const aligned_pair *)(const void *)start;
+        const mcxt_aligned_pair *at = (const mcxt_aligned_pair *)(const void *)start;
         __builtin_prefetch(start + MCXT_PREFETCH_DISTANCE);
         lows += low += at[0];
         highs += high += at[1];
         lows += low += at[2];
         highs += high += at[3];
     }
-    aligned_pair sums = low + 3 * high, weighted = lows + 3 * highs;
+    mcxt_aligned_pair sums = low + 3 * high, weighted = lows + 3 * highs;
     uint64_t sum = sums[0] + 5 * sums[1] + (weighted[0] + 5 * weighted[1]) * 2 * MCXT_SCRAMBLER;
     for (; start < end; start += 8)
         sum = sum * MCXT_SCRAMBLER + mcxt_load(start);

@@ -78,8 +78,8 @@ MCXT_UNCHECKED_INLINE mcxt_record mcxt_record_read(const mcxt_block *block, char
 }
 
 /**
- * Reads the record of a chunk that is in a given state, is short, and has nothing special; or returns
- * false. Most are such, and code that is inlined after this then has little left to test.
+ * Reads the record of a chunk that is in a given state, is short, and has nothing special; or
+ * returns false. Most are such, and code that is inlined after this then has little left to test.
  */
 MCXT_UNCHECKED_INLINE bool mcxt_record_read_plain(char *chunk, mcxt_state state,
                                                   mcxt_record *record) {

@@ -89,8 +89,7 @@ MCXT_UNCHECKED_APART static bool clobber_any_chunk(const mcxt_block *block, char
     return clobber_record(block, &record, passes);
 }
 
-MCXT_UNCHECKED_INLINE bool clobber_chunk(const mcxt_block *block, 
-                                         char *chunk, bool passes) {
+MCXT_UNCHECKED_INLINE bool clobber_chunk(const mcxt_block *block, char *chunk, bool passes) {
     mcxt_record record;
     if (mcxt_record_read_plain(chunk, MCXT_LIVE, &record))
         return clobber_record(block, &record, passes);

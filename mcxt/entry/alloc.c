@@ -66,7 +66,7 @@ static MCXT_NOINLINE void *alloc_in_new_top(size_t size, int flags) {
 
 MCXT_INLINE void *allocate(MemoryContext context, size_t size, int flags) {
     MCXT_TOOK(MCXT_PATH_ENTRY);
-    void *chunk = MCXT_HAS_INLINE_PATHS && !MCXT_FORCED_COLD ? mcxt_fast_alloc(context, size, flags) : NULL;
+    void *chunk = MCXT_TRIES_INLINE_PATH ? mcxt_fast_alloc(context, size, flags) : NULL;
     if (MCXT_UNLIKELY(chunk == NULL))
         return alloc_slowly(context, size, flags);
     MCXT_TOOK(MCXT_PATH_FAST);

@@ -15,6 +15,7 @@
 #define MCXT_MALLOC_ALIGNMENT 16
 /** In a debug variant every context has a watcher, which must see each request. */
 #define MCXT_HAS_INLINE_PATHS (!MCXT_CHECKING)
+#define MCXT_TRIES_INLINE_PATH (MCXT_HAS_INLINE_PATHS ? !MCXT_FORCED_COLD : false)
 /** Marks what follows an inline path. Where there is none, it is the usual path. */
 #if MCXT_HAS_INLINE_PATHS
 #define MCXT_SLOW_PATH MCXT_NOINLINE
@@ -53,7 +54,7 @@ MCXT_INLINE mcxt_block *mcxt_block_for_methods(const void *pointer, mcxt_block *
 MCXT_INLINE bool mcxt_find_shared_block(const void *pointer, mcxt_block **block) {
     uintptr_t entry = MCXT_HAS_INLINE_PATHS ? mcxt_heap_map_entry(pointer) : 0;
     *block = (mcxt_block *)entry;
-    return MCXT_HAS_INLINE_PATHS && !MCXT_FORCED_COLD && mcxt_heap_map_entry_suits(entry, pointer);
+    return MCXT_TRIES_INLINE_PATH && mcxt_heap_map_entry_suits(entry, pointer);
 }
 
 /** mcxt_locate, with its usual case inline. */

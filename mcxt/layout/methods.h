@@ -87,8 +87,8 @@ typedef struct mcxt_methods {
     void *(*alloc)(MemoryContext context, size_t size, size_t alignment, int flags);
     /**
      * Frees a chunk. The pointer is aligned and lies in the block, and the value is what
-     * mcxt_value_before gives for it; the debug watcher needs none. If it is no live chunk, the method changes nothing, and ends
-     * with mcxt_free_by_search.
+     * mcxt_value_before gives for it; the debug watcher needs none. If it is no live chunk, the
+     * method changes nothing, and ends with mcxt_free_by_search.
      */
     void (*free)(void *pointer, mcxt_block *block, uint64_t value);
     /**
