@@ -14,6 +14,7 @@ void drill_edges(void) {
     fill(MemoryContextAlloc(SlabContextCreate(NULL, "snug", least_block, size), size), size, 0);
     REFUSED(MCXT_ERROR_INVALID_ARGUMENT, "too small",
             SlabContextCreate(NULL, "tight", least_block - 1, size));
+    palloc(size);
     REFUSED(MCXT_ERROR_INVALID_ARGUMENT, "flags", palloc_extended(size, 2 * MCXT_ALLOC_NOFREE));
     for (size_t length = 250; length < 262; length++)
         REQUIRE(strcmp(psprintf("%s", text_of(length, 0)), text_of(length, 0)) == 0);
@@ -56,6 +57,9 @@ void drill_segment_edges(void) {
     bool was_found;
     REQUIRE(ShmemSegmentInitStruct(shared, name, drill.size, &was_found) != NULL);
     ShmemDetach(shared);
+    shared = ShmemCreate(NULL, 1 << 16, NULL);
+    ShmemSegmentAlloc(shared, drill.size);
+    REQUIRE((uintptr_t)ShmemSegmentAlloc(shared, MCXT_BUFFER_SIZE) % ALIGNOF_BUFFER == 0);
     REQUIRE(!ShmemTryCreate(NULL, 4096, &(ShmemOptions){.mode = 01000}) && said("mode"));
     REQUIRE(!ShmemTryAttach(text_of(256, 0), NULL) &&
             mcxt_error_code() == MCXT_ERROR_INVALID_ARGUMENT);

@@ -63,7 +63,7 @@ static void remap_and_unload(MemoryContext context) {
     REQUIRE((grown == NULL) == (trouble == 1));
     REQUIRE(grown == NULL || grown == chunk || GetPointerContext(chunk) == NULL);
     machine_fail(UNMAPS, trouble == 2, true);
-    pfree(grown);
+    pfree(drill.size % 2 ? grown : NULL);
     MemoryContextTrimCache();
     REQUIRE(machine_unload() == 0);
 }
@@ -322,6 +322,10 @@ void drill_large_chunks(void) {
         pfree(memset(MemoryContextAlloc(context, 4 * MB), 0xee, 4 * MB));
     chunk = repalloc(chunk, 2 * MB + drill.size);
     REQUIRE(holds(chunk, size, size, 0) && (uintptr_t)chunk % alignment == 0);
+
+    /* A debug variant keeps a size from here on apart from the chunk's record. */
+    size_t huge = 16 * MB - 2 + drill.size % 3;
+    REQUIRE(GetMemoryChunkUsableSize(MemoryContextAlloc(context, huge)) == huge);
 
     machine_fail(DISCARDS, drill_choose(2), true);
     pfree(memset(MemoryContextAlloc(context, 4 * MB), 0xee, 4 * MB));

@@ -144,6 +144,10 @@ void drill_names(void) {
                 check_character(edges[at / 2] - at % 2, length);
         }
     }
+    /* No character starts with this byte, whatever follows it. */
+    MemoryContextStatsWrite(drill_context(NULL, "\xf8\x90\x80\x80"), report_file(SIZE_MAX),
+                            MCXT_STATS_TEXT);
+    REQUIRE(report_is_text());
     MemoryContext context = drill_context(NULL, "named");
     for (size_t length = 99; length <= 101; length++) {
         MemoryContextSetIdentifier(context, text_of(length, 0));

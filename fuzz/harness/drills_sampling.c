@@ -212,7 +212,7 @@ void drill_guard_reports(void) {
                    (void *)chunk);
     drill_after(drill_after(text, wanted_place), "x/a b\"\nused:");
     check_frames(text);
-    REQUIRE(strstr(text, " in \n") == NULL);
+    REQUIRE(strstr(text, " in \n") == NULL && strstr(text, "(unknown)") == NULL);
     REQUIRE(STACK_NAMES_CODE(drill_after(text, "freed by pfree or repalloc:"), drill_free));
     REQUIRE(STACK_NAMES_CODE(drill_after(text, "allocated:"), drill_allocate));
 }
