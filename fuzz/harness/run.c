@@ -72,6 +72,15 @@ static void forget_fatal_calls(void) {
 #endif
 }
 
+/* The sides call the library from different code, which the guard would take for other sites. */
+static void name_site(size_t site) {
+#ifdef MCXT_PATH_PROBES
+    mcxt_probe_site = run.rules.compares ? site : 0;
+#else
+    (void)site;
+#endif
+}
+
 #define AS_ENTRY(name) op_##name,
 
 const Operation *run_operations(void) {
@@ -86,6 +95,7 @@ const Operation *run_operations(void) {
             fprintf(trace_file, "/* %s */\n", opcode_name(op->opcode));
         if (sets_own_scene(op->opcode))
             make_reliable(true);
+        name_site(1 + (size_t)op->opcode);
         handlers[op->opcode](op);
         if (sets_own_scene(op->opcode))
             make_reliable(false);
@@ -198,4 +208,5 @@ void run_program(Program *program, Rules rules) {
     start();
     run_operations();
     finish();
+    name_site(0);
 }

@@ -8,6 +8,7 @@ bool (*mcxt_probe_refuses)(mcxt_probe_call call, size_t size);
 void (*mcxt_probe_yield)(void);
 void (*mcxt_probe_on_lock)(unsigned name, bool is_taking);
 uint64_t mcxt_probe_clock;
+uint64_t mcxt_probe_site;
 bool mcxt_probe_may_unload;
 void *(*mcxt_probe_mmap)(void *start, size_t size, int access, int flags, int file, long at);
 int (*mcxt_probe_munmap)(void *start, size_t size);

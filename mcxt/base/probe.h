@@ -41,6 +41,8 @@ extern void (*mcxt_probe_yield)(void);
 extern void (*mcxt_probe_on_lock)(unsigned name, bool is_taking);
 /** Unless it is 0, the time in milliseconds. */
 extern uint64_t mcxt_probe_clock;
+/** Unless it is 0, stands for the stack where the guard shares its pool out by site. */
+extern uint64_t mcxt_probe_site;
 /** If set, these are called in place of the system's own, so that addresses can be repeated. */
 extern void *(*mcxt_probe_mmap)(void *start, size_t size, int access, int flags, int file, long at);
 extern int (*mcxt_probe_munmap)(void *start, size_t size);
@@ -61,6 +63,7 @@ extern void (*mcxt_probe_on_tool)(const char *function);
     (MCXT_CHECKING && mcxt_probe_on_tool ? mcxt_probe_on_tool(name) : (void)0)
 #define MCXT_REFUSED(call, size) (mcxt_probe_refuses != NULL && mcxt_probe_refuses(call, size))
 #define MCXT_PROBE_CLOCK mcxt_probe_clock
+#define MCXT_PROBE_SITE(site) (mcxt_probe_site != 0 ? mcxt_scramble(mcxt_probe_site) : (site))
 #define MCXT_PROBE_MAY_UNLOAD mcxt_probe_may_unload
 /** A threshold, and a lower one that the fuzzers can reach. */
 #define MCXT_PROBE_THRESHOLD(usual, lower) (lower)
@@ -76,6 +79,7 @@ extern void (*mcxt_probe_on_tool)(const char *function);
 #define MCXT_PROBE_TOOL(name) ((void)0)
 #define MCXT_REFUSED(call, size) false
 #define MCXT_PROBE_CLOCK 0
+#define MCXT_PROBE_SITE(site) (site)
 #define MCXT_PROBE_MAY_UNLOAD false
 #define MCXT_PROBE_THRESHOLD(usual, lower) (usual)
 #define MCXT_PROBE_YIELD() ((void)0)
