@@ -26,6 +26,7 @@ void attempt(void (*call)(unsigned form), unsigned form) {
     run.refusals_before = refusals_so_far();
     tools_mark();
     ATTEMPT(call(form));
+    run.was_tight |= refusals_so_far() != 0;
 }
 
 /* For what only sets the scene, which has no answer to a refusal. */
