@@ -40,6 +40,8 @@ static void allocate_elsewhere(Operation *op) {
     if (request.flags & MCXT_ALLOC_ZERO)
         EXPECT(is_zero(result, arg.size));
     adopt_chunk(slot, &request, is_freeable(&request));
+    model.chunks[slot].is_in_other_lane =
+        model.contexts[request.context].kind == MCXT_KIND_CONCURRENT;
 }
 
 static void resize_elsewhere(const Operation *op, size_t slot) {

@@ -66,6 +66,7 @@ typedef struct ModelChunk {
     bool freeable;
     bool was_resized;
     bool is_from_cursor;
+    bool is_in_other_lane;
     bool is_lent;    /* as a buffer, so its contents are unknown */
     bool was_reused; /* it is dead, and a later chunk has had some of its memory */
 } ModelChunk;

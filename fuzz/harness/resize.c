@@ -34,7 +34,8 @@ static void free_and_replace(size_t slot) {
     const ModelContext *context = &model.contexts[chunk.context];
     size_t bytes = MemoryContextMemAllocated(contexts[chunk.context], false);
     bool reuses = context->kind != MCXT_KIND_GENERATION && !context->nofree && !debug_variant() &&
-                  chunk.alignment == 8 && chunk.size <= 128 && !chunk.was_resized;
+                  chunk.alignment == 8 && chunk.size <= 128 && !chunk.was_resized &&
+                  !chunk.is_in_other_lane;
     bool is_planned = context->planned && model.until_failure != 0;
     free_chunk(slot);
     bool served = allocate_plainly(chunk.context, chunk.size);
