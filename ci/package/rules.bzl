@@ -14,7 +14,10 @@ def _sources_aspect_impl(_target, ctx):
 _sources_aspect = aspect(implementation = _sources_aspect_impl, attr_aspects = ["deps"])
 
 def _library_sources_impl(ctx):
-    return [DefaultInfo(files = ctx.attr.library[_SourcesInfo].files)]
+    files = ctx.attr.library[_SourcesInfo].files
+
+    # Bazel 4 gives a test only the runfiles of its data.
+    return [DefaultInfo(files = files, runfiles = ctx.runfiles(transitive_files = files))]
 
 library_sources = rule(
     doc = "The sources and headers of a C library and its dependencies, lowest layer first.",

@@ -51,7 +51,8 @@
     X(profile_files)                                                                               \
     X(damage_elsewhere)                                                                            \
     X(large_chunks)                                                                                \
-    X(odd_arguments)
+    X(odd_arguments)                                                                               \
+    X(overlapping_lives)
 
 #define AS_DRILL_NUMBER(name) DRILL_##name,
 enum { DRILLS(AS_DRILL_NUMBER) DRILL_COUNT };

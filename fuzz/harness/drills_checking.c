@@ -211,3 +211,28 @@ void drill_quarantine(void) {
         REQUIRE(free_chunks_in(context) == 0 && MemoryContextIsEmpty(context));
     }
 }
+
+static void use_and_return(MemoryContext context, size_t first_size, size_t second_size) {
+    void *first = MemoryContextAlloc(context, first_size);
+    if (second_size != 0)
+        pfree(MemoryContextAlloc(context, second_size));
+    pfree(first);
+}
+
+/*
+ * A correct program draws no report when a new chunk lies over the records of two dead ones. Here
+ * the later of those has covered the other's header, and an alignment skips to just that place.
+ */
+void drill_overlapping_lives(void) {
+    /* This moves the place where a block's chunks start. */
+    size_t block_size = 8192 + 1024 * drill_choose(4);
+    MemoryContextSetQuarantine(0);
+    for (size_t size = 0; size < 128; size += 8) {
+        MemoryContext context = GenerationContextCreate(NULL, "busy", 0, block_size, block_size);
+        use_and_return(context, size, 8);
+        use_and_return(context, size + 8, 0);
+        MemoryContextAllocAligned(context, 8, 128, 0);
+        MemoryContextCheck(context);
+        MemoryContextDelete(context);
+    }
+}

@@ -5,7 +5,7 @@
 #if MCXT_CHECKING
 
 /* The last chunk with a record that starts at or before an address, or NULL. */
-static char *last_chunk_up_to(const mcxt_block *block, const char *address) {
+MCXT_UNCHECKED_INLINE char *last_chunk_up_to(const mcxt_block *block, const char *address) {
     size_t bit = mcxt_block_bit(block, address);
     size_t first_word = mcxt_block_bit(block, block->start) / 64;
     size_t word = bit / 64;
@@ -17,8 +17,8 @@ static char *last_chunk_up_to(const mcxt_block *block, const char *address) {
 }
 
 /* For as long as it takes, the word under the kind's new header gets its old contents back. */
-MCXT_UNCHECKED static void verify_around_header(const mcxt_block *block, char *chunk,
-                                                char *header) {
+MCXT_UNCHECKED_APART static void verify_around_header(const mcxt_block *block, char *chunk,
+                                                      char *header) {
     bool is_covered = header != NULL && header >= chunk - 8;
     mcxt_tool_pause();
     uint64_t header_word = is_covered ? mcxt_load(header) : 0;
@@ -35,53 +35,37 @@ MCXT_UNCHECKED static void verify_around_header(const mcxt_block *block, char *c
         mcxt_report_damage(block, chunk);
 }
 
-MCXT_UNCHECKED_INLINE void drop_record(mcxt_block *block, char *chunk) {
+/* Whether a chunk is plain and intact, as most are. The tool is paused. */
+MCXT_UNCHECKED_INLINE bool is_plainly_intact(const mcxt_block *block, char *chunk) {
+    mcxt_record record;
+    return mcxt_record_read_plain(chunk, MCXT_FREED, &record) &&
+           mcxt_record_is_intact(block, &record);
+}
+
+MCXT_UNCHECKED_INLINE void forget_returned_chunk(mcxt_block *block, char *chunk, char *header) {
+    if (header != chunk - MCXT_META_BACK && !is_plainly_intact(block, chunk))
+        verify_around_header(block, chunk, header);
     mcxt_flip_recorded(block, chunk);
     block->debug.returned_chunks--;
     block->debug.is_reused = true;
 }
 
-static MCXT_NOINLINE void forget_returned_chunk(mcxt_block *block, char *chunk, char *header) {
-    if (header != chunk - MCXT_META_BACK)
-        verify_around_header(block, chunk, header);
-    drop_record(block, chunk);
-}
-
-static MCXT_NOINLINE void forget_chunk_over(mcxt_block *block, char *start, char *header) {
-    char *earlier = last_chunk_up_to(block, start);
-    if (earlier == NULL)
-        return;
-    mcxt_record record = mcxt_record_of(block, earlier);
-    if (mcxt_record_is_returned(&record) && (size_t)(start - earlier) < mcxt_record_extent(&record))
-        forget_returned_chunk(block, earlier, header);
-}
-
-/*
- * A slot from a freelist starts just where an old one did. That one's header lay where the range
- * starts, so no earlier chunk reaches into it.
- */
-MCXT_UNCHECKED_INLINE bool forget_same_slot(mcxt_block *block, char *chunk) {
-    mcxt_record record;
-    if (!mcxt_is_recorded(block, chunk))
-        return false;
-    mcxt_tool_pause();
-    bool is_usual = mcxt_record_read_plain(chunk, MCXT_FREED, &record) && !record.is_nofree &&
-                    mcxt_record_is_intact(block, &record);
-    mcxt_tool_resume();
-    if (is_usual)
-        drop_record(block, chunk);
-    return is_usual;
-}
-
 MCXT_UNCHECKED void mcxt_returned_forget_any(mcxt_block *block, char *start, const char *end,
                                              bool has_header) {
     char *header = has_header ? start : NULL;
-    if (!has_header || !forget_same_slot(block, start + MCXT_HEADER_SIZE + MCXT_RECORD_SIZE))
-        forget_chunk_over(block, start, header);
+    char *earlier = last_chunk_up_to(block, start);
+    mcxt_tool_pause();
+    if (earlier != NULL) {
+        mcxt_record record = mcxt_record_read(block, earlier);
+        if (mcxt_record_is_returned(&record) &&
+            (size_t)(start - earlier) < mcxt_record_extent(&record))
+            forget_returned_chunk(block, earlier, header);
+    }
     size_t limit = mcxt_min(mcxt_block_bit(block, end) + MCXT_RECORD_SIZE / 8, block->size / 8);
     for (size_t bit = mcxt_block_bit(block, start) + 1;
          (bit = mcxt_bits_find(block->debug.chunk_starts, bit, limit, true)) < limit; bit++)
         forget_returned_chunk(block, mcxt_block_bit_address(block, bit), header);
+    mcxt_tool_resume();
 }
 
 #endif
