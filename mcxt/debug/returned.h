@@ -26,8 +26,9 @@ MCXT_UNCHECKED_INLINE void mcxt_returned_add(mcxt_block *block, mcxt_record *rec
     block->debug.carved_size = mcxt_max(block->debug.carved_size, reach);
 }
 
-/** The part of mcxt_returned_forget that is not inline. */
-void mcxt_returned_forget_any(mcxt_block *block, char *start, const char *end, bool has_header);
+/** The part of mcxt_returned_forget that is not inline. Unmarked here, clang would inline it. */
+MCXT_UNCHECKED void mcxt_returned_forget_any(mcxt_block *block, char *start, const char *end,
+                                             bool has_header);
 
 /**
  * Verifies and forgets those in a range that is being reused. Its first word may be a header, which
