@@ -8,6 +8,8 @@
 #define MIN_KEEPER_ROOM ((size_t)64)
 /* Where memory is bounded, a context grows by this share, so that little lies unused at its end. */
 #define BOUNDED_GROWTH_SHARE 16
+/* But a block loses its header, and up to a chunk at its end. That may be this share of it. */
+#define BOUNDED_LOSS_SHARE 24
 
 /* Who asks for a block. While a context is being created, there is only its parent. */
 typedef struct block_request {
@@ -183,10 +185,9 @@ mcxt_block *mcxt_block_add(MemoryContext context, size_t wanted, size_t room) {
 mcxt_block *mcxt_blocks_grow(MemoryContext context, size_t room) {
     size_t counted = mcxt_counted_bytes(context);
     size_t aim = counted - mcxt_min(counted, context->large_bytes);
-    /* A block must still hold many chunks, or too much is lost at its end. */
-    if (mcxt_is_bounded(context))
-        aim = mcxt_max(aim / BOUNDED_GROWTH_SHARE, mcxt_min(aim, 2 * BOUNDED_GROWTH_SHARE * room));
     size_t needed = smallest_block(context->methods, room);
+    if (mcxt_is_bounded(context))
+        aim = mcxt_max(aim / BOUNDED_GROWTH_SHARE, mcxt_min(aim, 2 * BOUNDED_LOSS_SHARE * needed));
     size_t wanted = context->init_block_size;
     while (wanted < context->max_block_size && (wanted <= aim / 2 || wanted < needed))
         wanted *= 2;

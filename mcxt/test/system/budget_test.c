@@ -73,6 +73,26 @@ KIND_TEST(what_one_context_freed_serves_its_sibling, FREEING_KINDS) {
     }
 }
 
+static size_t space_of(Chain chain) {
+    size_t space = 0;
+    for (void **chunk = chain.first; chunk != NULL; chunk = *chunk)
+        space += GetMemoryChunkSpace(chunk);
+    return space;
+}
+
+/* Its blocks are small, so their headers and ends weigh the most. A debug variant's are larger. */
+KIND_TEST(a_small_budget_is_usable_at_every_size, RESIZING_KINDS) {
+    const size_t budget = 256 * KB;
+    FOR_EACH_SUPPLY(supply) {
+        for (size_t size = 48; size < 560; size += is_release() ? 8 : 104) {
+            MemoryContext context = create_budget(supply, kind, budget);
+            assert_in_range(space_of(fill_up_to(context, size, SIZE_MAX, false)),
+                            budget / 100 * (is_release() ? 92 : 85), budget);
+            MemoryContextDelete(context);
+        }
+    }
+}
+
 /* Each takes a little more than a power of two, where doubling would waste the most. */
 KIND_TEST(six_children_leave_the_rest_to_a_seventh, ALL_KINDS) {
     const size_t budget = 64 * MB;
