@@ -40,6 +40,12 @@ typedef struct Region {
     size_t size;
 } Region;
 
+/* A new mapping is allowed a little later than a split. */
+static void use_up_last_mappings(void) {
+    for (int tries = 0; map_page(tries % 2 ? PROT_READ : PROT_NONE) != MAP_FAILED; tries++)
+        assert_true(tries < 100);
+}
+
 /* Pages that differ from their neighbours are mappings of their own. Returns where most lie. */
 static Region use_up_mappings(void) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
@@ -52,9 +58,7 @@ static Region use_up_mappings(void) {
     assert_ptr_not_equal(region.start, MAP_FAILED);
     for (char *at = region.start + page; mprotect(at, page, PROT_READ) == 0;)
         at += 2 * page;
-    /* A new mapping is allowed a little later than a split. */
-    for (int tries = 0; map_page(tries % 2 ? PROT_READ : PROT_NONE) != MAP_FAILED; tries++)
-        assert_true(tries < 100);
+    use_up_last_mappings();
     return region;
 }
 
@@ -111,6 +115,10 @@ static void run_out_of_address_space(void) {
     limit_address_space(HEADROOM / 4);
     for (int round = 0; round < 2; round++) {
         fill_until_refused(context);
+        /*
+         * The first error maps its message, so the next mapping may lie where the heap can use it.
+         */
+        fill_until_refused(context);
         assert_in_range(held(context), HEADROOM / 16 * 3, SIZE_MAX);
         assert_all_is_refused(context, large);
         MemoryContextReset(context);
@@ -153,6 +161,12 @@ static void run_out_of_mappings(void) {
     void *middle = fill(MemoryContextAlloc(other, 6 * MB), 6 * MB, 1);
     MemoryContextAlloc(other, 6 * MB);
     Region region = use_up_mappings();
+    /*
+     * At a refusal the heap gives up what it can. One mapping to spare would serve without end, as
+     * the kernel merges each new one with the last. So those that it gives up are used up too.
+     */
+    ignore(MemoryContextMalloc(other, 100 * MB));
+    use_up_last_mappings();
     fill_until_refused(context);
     ASSERT_OUT_OF_MEMORY(ignore(repalloc(large, 100 * MB)));
     MemoryContextCheck(TopMemoryContext);
