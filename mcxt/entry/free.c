@@ -38,6 +38,8 @@ MCXT_HOT size_t GetMemoryChunkUsableSize(void *pointer) {
     MCXT_NOTE_CALLER();
     mcxt_block *block;
     uint64_t value = mcxt_value_quickly(pointer, &block);
-    return MCXT_LIKELY(mcxt_value_is_classed(value)) ? mcxt_value_size(value)
-                                                     : located_size(pointer);
+    /* Where the inline path is closed, a watcher may know better than the header. */
+    return MCXT_LIKELY(mcxt_value_is_classed(value) && block->fast->resize_limit != 0)
+               ? mcxt_value_size(value)
+               : located_size(pointer);
 }

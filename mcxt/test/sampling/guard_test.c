@@ -114,8 +114,12 @@ KIND_TEST(a_bad_pointer_is_refused_with_its_story, FREEING_KINDS) {
     ASSERT_RAISES(MCXT_ERROR_INVALID_POINTER, "interior", pfree(chunk + 8));
     ASSERT_RAISES(MCXT_ERROR_INVALID_POINTER, "nofree", pfree(nofree));
     /* A stale pointer may be to where the twin now is. */
-    ASSERT_RAISES(MCXT_ERROR_INVALID_POINTER, "",
-                  pfree(mcxt_guard_at(chunk)->sample->chunk.pointer));
+    char *twin = mcxt_guard_at(chunk)->sample->chunk.pointer;
+    ASSERT_RAISES(MCXT_ERROR_INVALID_POINTER, "already freed", pfree(twin));
+    ASSERT_RAISES(MCXT_ERROR_INVALID_POINTER, "already freed", ignore(repalloc(twin, CHUNK)));
+    ASSERT_RAISES(MCXT_ERROR_INVALID_POINTER, "already freed", GetMemoryChunkContext(twin));
+    ASSERT_RAISES(MCXT_ERROR_INVALID_POINTER, "already freed", GetMemoryChunkSpace(twin));
+    ASSERT_RAISES(MCXT_ERROR_INVALID_POINTER, "already freed", GetMemoryChunkUsableSize(twin));
     pfree(chunk);
     ASSERT_RAISES(MCXT_ERROR_INVALID_POINTER, "detected double pfree in fresh", pfree(chunk));
     ASSERT_RAISES(MCXT_ERROR_INVALID_POINTER, "already freed", ignore(repalloc(chunk + 8, CHUNK)));
