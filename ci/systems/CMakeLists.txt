@@ -155,8 +155,9 @@ if("big-endian" IN_LIST TARGET_TAGS)
     target_include_directories(subject_${variant} PRIVATE "${root}/mcxt/include")
     target_compile_options(subject_${variant} PRIVATE -g -D_GNU_SOURCE)
     target_link_libraries(subject_${variant} PUBLIC ${variant} -static)
+    # Given the target Python3::Interpreter, CMake would run it in the emulator.
     add_test(NAME gdb_${variant}
-      COMMAND Python3::Interpreter "${PROJECT_SOURCE_DIR}/emulated_gdb_test.py"
+      COMMAND "${Python3_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/emulated_gdb_test.py"
         "${root}/mcxt/debugger/mcxt_gdb.py" $<TARGET_FILE:subject_${variant}> ${CMAKE_CROSSCOMPILING_EMULATOR})
     set_tests_properties(gdb_${variant} PROPERTIES TIMEOUT 300)
   endforeach()

@@ -8,6 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define SMALLEST_PAGE 4096
+
 static void restore_errno(const int *saved) { errno = *saved; }
 
 /* Programs count on freeing, at least, to leave errno alone. */
@@ -39,11 +41,21 @@ bool mcxt_os_discard(void *start, size_t size) {
     return mmap(start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
                 0) != MAP_FAILED;
 }
+
+size_t mcxt_os_resident_bytes(void *start, size_t size) {
+    KEEP_ERRNO;
+    unsigned char pages[MCXT_HUGE_PAGE / SMALLEST_PAGE] = {0};
+    /* Systems differ on the sign of its characters. */
+    if (mincore(start, size, (void *)pages) != 0)
+        return 0;
+    size_t count = 0;
+    for (size_t at = 0; at < sizeof pages; at++)
+        count += pages[at] & 1;
+    return count * mcxt_os_page_size();
+}
 #endif
 
 #if MCXT_OS_LINUX_CALLS
-#define SMALLEST_PAGE 4096
-
 void *mcxt_os_remap(void *start, size_t old_size, size_t size) {
     KEEP_ERRNO;
     if (MCXT_REFUSED(MCXT_CALL_REMAP, size))
@@ -61,17 +73,6 @@ void mcxt_os_prefer_huge_pages(void *start, size_t size, bool huge) {
     KEEP_ERRNO;
     (void)madvise(start, size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
-
-size_t mcxt_os_resident_bytes(void *start, size_t size) {
-    KEEP_ERRNO;
-    unsigned char pages[MCXT_HUGE_PAGE / SMALLEST_PAGE] = {0};
-    if (mincore(start, size, pages) != 0)
-        return 0;
-    size_t count = 0;
-    for (size_t at = 0; at < sizeof pages; at++)
-        count += pages[at] & 1;
-    return count * mcxt_os_page_size();
-}
 #else
 /* Other systems can't move pages, and choose the size of pages by themselves. */
 
@@ -82,6 +83,4 @@ void *mcxt_os_remap(void *start, size_t old_size, size_t size) {
 void mcxt_os_prefer_huge_pages(void *start, size_t size, bool huge) {
     (void)start, (void)size, (void)huge;
 }
-
-size_t mcxt_os_resident_bytes(void *start, size_t size) { return (void)start, (void)size, 0; }
 #endif

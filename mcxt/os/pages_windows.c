@@ -67,4 +67,6 @@ bool mcxt_os_discard(void *start, size_t size) {
     }
     return true;
 }
+
+size_t mcxt_os_resident_bytes(void *start, size_t size) { return (void)start, (void)size, 0; }
 #endif

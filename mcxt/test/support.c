@@ -161,8 +161,9 @@ size_t resident_bytes(const void *start, size_t size) {
     size_t bytes = 0;
     for (uintptr_t at = ((uintptr_t)start + page - 1) / page * page;
          at + page <= (uintptr_t)start + size; at += page) {
-        unsigned char state = 0;
-        if (mincore((void *)at, page, (void *)&state) == 0 && (state & 1))
+        /* An emulator with large pages writes a byte for each of its host's. */
+        unsigned char states[64] = {0};
+        if (mincore((void *)at, page, (void *)states) == 0 && (states[0] & 1))
             bytes += page;
     }
     return bytes;
