@@ -21,6 +21,7 @@ void machine_fail(int calls, size_t nth, bool persistent) {
 #define ZONE_SIZE ((size_t)8 << 30)
 #define REGION_SIZE (((size_t)1 << 40) + ZONE_SIZE)
 #define REGION_ALIGNMENT ((size_t)128 << 20)
+#define LARGEST_REFUSED_DISCARD ((size_t)64 << 20)
 #define HUGE_PAGE ((size_t)2 << 20)
 /* The library keeps only the clock's low 32 bits, which wrap soon after this. */
 #define FIRST_MOMENT (UINT32_MAX - UINT64_C(3000))
@@ -168,8 +169,10 @@ static void *remap_in_region(void *pages, size_t old_size, size_t size, int flag
 }
 
 static bool refuses(mcxt_probe_call call, size_t size) {
-    (void)size;
     int bit = 1 << call;
+    /* The library would have to read it all, which takes longer than an input may. */
+    if (call == MCXT_CALL_DISCARD && size > LARGEST_REFUSED_DISCARD)
+        return false;
     if (machine.is_reliable || !(machine.failing_calls & bit) || machine.until_failure == 0)
         return false;
     bool is_due = machine.until_failure == 1;

@@ -5,6 +5,7 @@
  */
 #include "mcxt/source/clean_memory.h"
 
+#include "mcxt/layout/tool.h"
 #include "mcxt/os/pages.h"
 #include "mcxt/source/heap_map.h"
 #include "mcxt/source/registry.h"
@@ -105,6 +106,14 @@ static void zero_between(uintptr_t from, uintptr_t to) {
         memset((void *)from, 0, to - from);
 }
 
+/* Writing zeros to pages that were never touched would make a release take more memory. */
+static void zero_where_written(char *start, size_t size) {
+    for (char *word = start; word != start + size; word += 8) {
+        if (mcxt_peek(word) != 0)
+            memset(word, 0, 8);
+    }
+}
+
 void mcxt_clean_add(uintptr_t start, size_t size) {
     mcxt_prepare_to_free(&start, &size);
     if (size == 0)
@@ -122,7 +131,7 @@ void mcxt_clean_add(uintptr_t start, size_t size) {
     zero_between(mcxt_max(to, start), end);
     if (!unmap_pages_of(node, SHORTEST_UNMAPPED) && from < to &&
         !mcxt_os_discard((void *)from, to - from))
-        zero_between(start, end);
+        zero_where_written((char *)start, size);
 }
 
 void mcxt_clean_unmap_all(void) {

@@ -1,7 +1,10 @@
 /* The heap's calls to the system, and its cache's decay, seen and timed through base/probe.h. */
 #include "mcxt/test/support.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "mcxt/base/probe.h"
 
@@ -149,4 +152,29 @@ TEST(memory_is_zeroed_by_hand_if_the_system_will_not_take_it_back) {
         }
     }
     refused_calls = 0;
+}
+
+/* Unlike mincore, this does not count a page that has only been read. */
+static size_t process_resident_bytes(void) {
+    char text[64] = "";
+    FILE *file = fopen("/proc/self/statm", "r");
+    assert_true(file != NULL && fgets(text, sizeof text, file) != NULL);
+    (void)fclose(file);
+    return strtoul(strchr(text, ' '), NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+TEST(zeroing_by_hand_leaves_untouched_pages_alone) {
+    const size_t size = 64 * MB;
+    start_afresh();
+    char *chunk = palloc(size);
+    for (size_t at = 1; at < size; at *= 3)
+        chunk[at] = chunk[size - at] = 1;
+    refused_calls = 1 << MCXT_CALL_UNMAP | 1 << MCXT_CALL_DISCARD;
+    size_t before = process_resident_bytes();
+    pfree(chunk);
+    MemoryContextTrimCache();
+    refused_calls = 0;
+    assert_in_range(process_resident_bytes(), 0, before + size / 8);
+    assert_ptr_equal(palloc0(size), chunk);
+    assert_true(is_zero(chunk, size));
 }
